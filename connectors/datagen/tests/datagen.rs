@@ -46,7 +46,8 @@ enum Until {
 
 /// The rows as text, and the last position.
 async fn run(source: &Datagen, from: Option<Position>, until: Until) -> (Vec<String>, Position) {
-    let resume = from.map(|from| Resume { state: String::new(), saved_at: from.clone(), from });
+    let resume =
+        from.map(|from| Resume { state: String::new(), saved_at: from.clone(), from, folder: Default::default() });
     let opened = source.open(resume, &mut Findings::default()).await.unwrap().unwrap();
     let (gate, events, stop) =
         (Arc::new(Gate::new(1 << 20)), Arc::new(Mutex::new(Vec::new())), CancellationToken::new());
@@ -67,6 +68,7 @@ async fn run(source: &Datagen, from: Option<Position>, until: Until) -> (Vec<Str
         planner: Box::new(NoPlanner),
         until_caught_up: until == Until::CaughtUp,
         stop,
+        workers: 1,
         spill_folder: Default::default(),
         metrics: Default::default(),
     };

@@ -54,6 +54,7 @@ async fn read(server: &MySql, resume: Option<Resume>) -> (Vec<String>, Resume) {
         planner: Box::new(NoTargets),
         until_caught_up: true,
         stop: Default::default(),
+        workers: 1,
         spill_folder: std::env::temp_dir(),
         metrics: Default::default(),
     };
@@ -74,7 +75,7 @@ async fn read(server: &MySql, resume: Option<Resume>) -> (Vec<String>, Resume) {
             other => panic!("{other:?}"),
         }
     }
-    (lines, Resume { state: state.text(), saved_at: position.clone(), from: position })
+    (lines, Resume { state: state.text(), saved_at: position.clone(), from: position, folder: Default::default() })
 }
 
 #[tokio::test]

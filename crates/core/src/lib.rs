@@ -3,6 +3,7 @@
 pub mod batch;
 pub mod change;
 pub mod data_type;
+pub mod dimension;
 pub mod error;
 pub mod java;
 pub mod key;

@@ -34,6 +34,10 @@ pub struct Metrics {
     pub changes: Counter,
     /// Impossible dates that became NULL.
     pub dates_nulled: Counter,
+    /// Bad messages that the job's options passed over.
+    pub messages_skipped: Counter,
+    /// Bad fields that the job's options made NULL.
+    pub fields_nulled: Counter,
     /// How old the last committed change was at its commit. Zero once the source is idle.
     pub lag_millis: Counter,
 }

@@ -79,6 +79,16 @@ pub struct Commit {
     pub made_at: Option<i64>,
 }
 
+/// What kind of changes a stream has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Changes {
+    Inserts,
+    /// Every update and delete has the row as it was.
+    Exact,
+    /// An insert replaces any row with its key, and a delete may have only the key.
+    Upserts,
+}
+
 /// What a source would read.
 #[derive(Debug, Default)]
 pub struct Survey {
@@ -97,6 +107,8 @@ pub struct Resume {
     pub saved_at: Position,
     /// The position to go on from, which is the target's word, and may be before or after the checkpoint.
     pub from: Position,
+    /// The flow's state folder.
+    pub folder: PathBuf,
 }
 
 #[async_trait]
@@ -125,6 +137,9 @@ pub trait Source: Send + Sync {
     /// Checks the server, and finds the place to start from and the tables as they were there. `None` if the check
     /// found a problem.
     async fn open(&self, resume: Option<Resume>, findings: &mut Findings) -> Result<Option<Opened>>;
+
+    /// A checkpoint at `position` is saved. With `is_last` the attempt is over, so this has to wait for what it starts.
+    async fn checkpointed(&self, _position: &Position, _is_last: bool) {}
 }
 
 pub struct Opened {
@@ -144,6 +159,8 @@ pub struct ReadContext {
     pub until_caught_up: bool,
     /// Asks the reader to end at its next transaction boundary.
     pub stop: CancellationToken,
+    pub workers: usize,
+    /// The flow's state folder.
     pub spill_folder: PathBuf,
     pub metrics: Arc<Metrics>,
 }

@@ -70,7 +70,7 @@ impl Context<'_> {
         let (mut session, mut resume) = (None, None);
         if let Some(saved) = self.checkpoint.clone() {
             let marker = session.insert(self.open_sink().await?).marker();
-            resume = Some(check::resume(&saved, marker.map(|marker| marker.position))?);
+            resume = Some(check::resume(flow, &saved, marker.map(|marker| marker.position))?);
         }
         let mut findings = Findings::default();
         let opened =
@@ -171,6 +171,7 @@ impl Context<'_> {
             }),
             until_caught_up: self.options.until_caught_up,
             stop: self.stop.clone(),
+            workers: self.options.workers,
             spill_folder: flow.state_folder.clone(),
             metrics: self.metrics.clone(),
         }));
@@ -187,7 +188,7 @@ impl Context<'_> {
         };
         let outcome = tokio::select! {
             outcome = to_the_end => outcome,
-            error = tracker.keep_saved(&self.store, self.options.checkpoint_interval) => Err(error),
+            error = tracker.keep_saved(&self.store, &*flow.source, self.options.checkpoint_interval) => Err(error),
             () = async { self.stop.cancelled().await; tokio::time::sleep(GRACE).await } => Ok(()),
         };
         reader.shutdown().await;
@@ -195,7 +196,11 @@ impl Context<'_> {
         let finished = dataflow.finish().await;
 
         self.chunks_committed += shared.chunks_committed.get();
-        let saved = self.store.save(self.checkpoint.insert(tracker.current())).await;
+        let last = self.checkpoint.insert(tracker.current());
+        let saved = self.store.save(last).await;
+        if saved.is_ok() {
+            flow.source.checkpointed(&last.progress.position, true).await;
+        }
         finished.and(outcome).and(saved)
     }
 }

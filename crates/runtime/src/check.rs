@@ -31,7 +31,7 @@ pub async fn check(flow: &Flow, findings: &mut Findings) -> Plan {
     // If the sink cannot be reached, its own check says so.
     let (recalled, has_marker) = recall(flow, saved.as_ref(), fresh.as_ref()).await.unwrap_or_default();
     let marker = (has_marker && fresh.is_none()).then(|| recalled.position.clone());
-    let resume = saved.as_ref().and_then(|saved| findings.note(resume(saved, marker)));
+    let resume = saved.as_ref().and_then(|saved| findings.note(resume(flow, saved, marker)));
     let survey = flow.source.check(resume, findings).await.map_err(|error| error.within(flow.source.describe()));
     // The sink is worth checking even with no tables to check it for.
     let survey = findings.note(survey).unwrap_or_default();
@@ -61,7 +61,7 @@ pub(crate) fn saved_state(
 /// The target's marker says where the job stands, if its sink keeps one. If that is the one that the checkpoint knows,
 /// nothing has been written since, and the checkpoint's own position, which also moves while the job is idle, is as
 /// good and newer.
-pub(crate) fn resume(saved: &Checkpoint, marker: Option<Option<Position>>) -> Result<Resume> {
+pub(crate) fn resume(flow: &Flow, saved: &Checkpoint, marker: Option<Option<Position>>) -> Result<Resume> {
     let from = match marker {
         Some(Some(marker)) if Some(&marker) != saved.progress.marker.as_ref() => marker,
         Some(None) if saved.progress.marker.is_some() => {
@@ -72,7 +72,12 @@ pub(crate) fn resume(saved: &Checkpoint, marker: Option<Option<Position>>) -> Re
         }
         _ => saved.progress.position.clone(),
     };
-    Ok(Resume { state: saved.source.text(), saved_at: saved.progress.position.clone(), from })
+    Ok(Resume {
+        state: saved.source.text(),
+        saved_at: saved.progress.position.clone(),
+        from,
+        folder: flow.state_folder.clone(),
+    })
 }
 
 /// What the job has done to its targets so far, and whether that is the sink's word.

@@ -14,6 +14,7 @@ use object_store::local::LocalFileSystem;
 use object_store::{ObjectStore, ObjectStoreExt};
 use rowtide_core::progress::{Memory, Position, SourceState};
 use rowtide_core::sink::Fresh;
+use rowtide_core::source::Source;
 use rowtide_core::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -187,12 +188,14 @@ impl Tracker {
     }
 
     /// Saves each change, but at most once in `interval`. Ends only if that fails.
-    pub async fn keep_saved(&self, store: &Store, interval: Duration) -> Error {
+    pub async fn keep_saved(&self, store: &Store, source: &dyn Source, interval: Duration) -> Error {
         loop {
             self.changed.notified().await;
-            if let Err(error) = store.save(&self.current()).await {
+            let current = self.current();
+            if let Err(error) = store.save(&current).await {
                 return error;
             }
+            source.checkpointed(&current.progress.position, false).await;
             let shortest = interval.min(Duration::from_millis(100));
             tokio::time::sleep(shortest).await;
             let _ = tokio::time::timeout(interval - shortest, self.urgent.notified()).await;

@@ -84,6 +84,9 @@ pub trait Connectors {
     /// The source and the type of a metadata column.
     fn metadata(&self, endpoint: &Endpoint, key: &str) -> Result<(Field, DataType)>;
 
+    /// The type of metadata that a query can write.
+    fn written_metadata(&self, endpoint: &Endpoint, key: &str) -> Result<DataType>;
+
     /// Whether an INSERT leaves alone the columns that it does not list.
     fn inserts_partially(&self, endpoint: &Endpoint) -> bool;
 }

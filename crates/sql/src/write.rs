@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rowtide_core::error::unknown;
 use rowtide_core::options::{Options, Setting};
+use rowtide_core::table::METADATA_PREFIX;
 use rowtide_core::target::Place;
 use rowtide_core::{Column, DataType, Error, Result, Span, Table, TableId};
 use rowtide_expr::Syntax;
@@ -38,12 +39,7 @@ impl Session<'_> {
 
     fn insert(&self, sink: Declared, listed: &[Word], rows: Relation, span: &Span) -> Result<Vec<Path>> {
         let Declared { endpoint: mut sink, columns } = sink;
-        let is_written = |column: &&ColumnDef| matches!(column.kind, ColumnKind::Metadata { is_virtual: false, .. });
-        if let Some(ColumnDef { name, .. }) = columns.iter().find(is_written) {
-            let error = Error::job(format!("the metadata column `{}` cannot be written", name.text));
-            return Err(error.remedy("add VIRTUAL").at(name.span.clone()));
-        }
-        let table = sink.table.clone();
+        let table = written_table(&sink.table, &columns);
         let names: Vec<_> = table.columns.iter().map(|column| column.name.as_str()).collect();
         let mut filled = Vec::new();
         for Word { text, span } in listed {
@@ -64,7 +60,7 @@ impl Session<'_> {
                 .at(sink.span));
         }
         let (is_partial, mut values) = (self.connectors.inserts_partially(&sink), Vec::new());
-        let mut written = Table { columns: Vec::new(), ..(*table).clone() };
+        let mut written = Table { columns: Vec::new(), ..table.clone() };
         for (place, column) in table.columns.iter().enumerate() {
             let value = match filled.iter().position(|filled| *filled == place) {
                 Some(index) => {
@@ -80,8 +76,17 @@ impl Session<'_> {
                 None => Ok(Value::null(&column.ty)),
             };
             let place = format!("the column `{}` of {}", column.name, table.id.name);
-            values.push((column.name.clone(), value.map_err(|error| error.within(place).at(sink.span.clone()))?));
-            written.columns.push(column.clone());
+            let mut value = value.map_err(|error| error.within(place).at(sink.span.clone()))?;
+            let mut column = column.clone();
+            let declared = columns.iter().find(|declared| declared.name.text == column.name);
+            if let Some(ColumnDef { kind: ColumnKind::Metadata { key, .. }, .. }) = declared {
+                let at_key = |error: Error| error.at(key.span.clone());
+                let ty = self.connectors.written_metadata(&sink, &key.text).map_err(at_key)?;
+                value = value.assign(&ty, &self.context).map_err(at_key)?;
+                column = Column::new(format!("{METADATA_PREFIX}{}", key.text), ty, true);
+            }
+            values.push((column.name.clone(), value));
+            written.columns.push(column);
         }
         written.key = table.key_columns().filter_map(|column| written.position(&column.name)).collect();
         sink.table = Arc::new(written);
@@ -226,6 +231,18 @@ impl Session<'_> {
             span: span.clone(),
         })
     }
+}
+
+/// The columns that an INSERT fills: the stored ones, with the metadata that is not VIRTUAL among them.
+fn written_table(stored: &Table, declared: &[ColumnDef]) -> Table {
+    let column = |ColumnDef { name, kind, .. }: &ColumnDef| match kind {
+        ColumnKind::Stored { .. } => stored.column(&name.text).cloned(),
+        ColumnKind::Metadata { ty, is_virtual: false, .. } => Some(Column::new(&name.text, ty.clone(), true)),
+        _ => None,
+    };
+    let mut table = Table { columns: declared.iter().filter_map(column).collect(), ..stored.clone() };
+    table.key = stored.key_columns().filter_map(|column| table.position(&column.name)).collect();
+    table
 }
 
 fn paths(rows: Relation, sink: &Endpoint, span: &Span) -> Vec<Path> {

@@ -73,7 +73,12 @@ async fn drive(
     until_caught_up: bool,
     stops: impl Fn(&Sent) -> bool + Send + Sync + 'static,
 ) -> Result<Sent> {
-    let resume = from.map(|from| Resume { state: String::new(), saved_at: from.clone(), from: from.clone() });
+    let resume = from.map(|from| Resume {
+        state: String::new(),
+        saved_at: from.clone(),
+        from: from.clone(),
+        folder: Default::default(),
+    });
     let mut findings = Findings::default();
     let opened = source.open(resume, &mut findings).await?.ok_or_else(|| findings.problems.remove(0))?;
     let (gate, sent, stop) = (Arc::new(Gate::new(1 << 20)), Arc::<Mutex<Sent>>::default(), CancellationToken::new());
@@ -103,6 +108,7 @@ async fn drive(
         planner: Box::new(NoPlanner),
         until_caught_up,
         stop,
+        workers: 1,
         spill_folder: Default::default(),
         metrics: Default::default(),
     };

@@ -1,5 +1,6 @@
 //! From a job's files to its flows: the one place that knows every connector.
 
+mod known;
 mod pipeline;
 #[cfg(test)]
 mod reference;

@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use rowtide_core::error::Findings;
 use rowtide_core::options::Options;
 use rowtide_core::sink::Sink;
-use rowtide_core::source::Source;
+use rowtide_core::source::{Changes, Source};
 use rowtide_core::{Error, TableId};
 use rowtide_mysql_source::{MySqlSource, Relay};
 use rowtide_plan::{Behavior, Evolution, Rules, Settings, Statement, Wiring, Work};
@@ -15,8 +15,9 @@ use rowtide_runtime::Flow;
 use rowtide_sql::Path;
 use rowtide_values_sink::{Style, Values};
 
+use super::known::Known;
 use super::sinks::{self, Writing};
-use super::sources::{self, Known, Reader};
+use super::sources::{self, Reader};
 use super::{Job, Memory};
 use crate::arguments::JobArguments;
 
@@ -73,9 +74,14 @@ impl Bundles<'_> {
         let Path { source, sink, mut work, whole_database, is_select, span } = path;
         let reading = sources::reading(&source, whole_database.as_ref(), self.settings, findings);
         let appends = matches!(&work, Work::Query(query) if query.scan.appends);
-        let writing = sinks::writing(&sink, !appends && reading.as_ref().is_some_and(|it| it.has_updates), findings);
+        let writing = sinks::writing(
+            &sink,
+            !appends && reading.as_ref().is_some_and(|it| it.changes != Changes::Inserts),
+            findings,
+        );
         let (reading, writing) = (reading?, writing?);
         let (mut target, mut style) = (sink.table.id.clone(), None);
+        let mut keeps_key = matches!(writing, Writing::Database(_));
         let (sink_kind, signature, made) = match writing {
             Writing::Database(table) => {
                 match &mut work {
@@ -86,12 +92,13 @@ impl Bundles<'_> {
                 target = table.name;
                 ("database", table.signature, Some(made))
             }
-            Writing::File(_) if matches!(work, Work::Sync { .. }) => {
-                let error = Error::job("files cannot follow a table's schema changes");
+            Writing::Messages { kind, .. } if matches!(work, Work::Sync { .. }) => {
+                let error = Error::job(format!("{kind} cannot follow a table's schema changes"));
                 return findings.note(Err(error.remedy("declare the table, and use INSERT INTO").at(sink.span)));
             }
-            Writing::File(made) => {
-                ("files", format!("{target} {}", sinks::signature(&sink.options, |_, _| true)), Some(made))
+            Writing::Messages { sink: made, kind, is_keyed } => {
+                keeps_key = is_keyed;
+                (kind, format!("{target} {}", sinks::signature(&sink.options, |_, _| true)), Some(made))
             }
             Writing::Console(given) => {
                 // Hints and namesakes must not share a style, or columns.
@@ -110,7 +117,7 @@ impl Bundles<'_> {
                 ("console", is_select.to_string(), None)
             }
         };
-        if let (Work::Query(query), "files" | "console") = (&mut work, sink_kind) {
+        if let (Work::Query(query), false) = (&mut work, keeps_key) {
             Arc::make_mut(&mut query.target).key.clear();
         }
         let (ready, options, tables, source_kind) = match reading.reader {

@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use rowtide_core::error::{Findings, unknown};
 use rowtide_core::options::{Options, Setting};
 use rowtide_core::sink::Sink;
-use rowtide_core::{Error, TableId};
+use rowtide_core::{DataType, Error, Result, TableId};
 use rowtide_database::{Database, DatabaseSink};
 use rowtide_filesystem::FileSink;
 use rowtide_jdbc::{Jdbc, Kind};
@@ -40,7 +40,12 @@ const ELSEWHERE: &[&str] = &[
 
 pub enum Writing {
     Database(DatabaseTable),
-    File(Box<dyn Sink>),
+    /// A sink of one table's messages. `kind` names such sinks in the job's state.
+    Messages {
+        sink: Box<dyn Sink>,
+        kind: &'static str,
+        is_keyed: bool,
+    },
     /// A blackhole has no style.
     Console(Option<Style>),
 }
@@ -104,10 +109,15 @@ pub fn writing(endpoint: &Endpoint, has_updates: bool, findings: &mut Findings) 
                 let remedy = "use `debezium-json` or `canal-json`, or read every change as an insert with `scan.read-changelog-as-append-only.enabled`";
                 return findings.note(Err(error.remedy(remedy).at(endpoint.span.clone())));
             }
-            Some(Writing::File(Box::new(sink)))
+            Some(Writing::Messages { sink: Box::new(sink), kind: "files", is_keyed: false })
         }
         _ => findings.note(Err(unknown_connector(endpoint, "sink", SINKS))),
     }
+}
+
+/// The type of metadata that a query can write.
+pub fn metadata(_: &Endpoint, key: &str) -> Result<DataType> {
+    Err(Error::job(format!("the metadata `{key}` cannot be written")).remedy("add VIRTUAL"))
 }
 
 pub fn database_table(endpoint: &Endpoint, findings: &mut Findings) -> Option<DatabaseTable> {

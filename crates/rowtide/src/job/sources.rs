@@ -6,15 +6,15 @@ use rowtide_core::error::{Findings, unknown};
 use rowtide_core::options::{Options, Setting};
 use rowtide_core::selector::{Selection, Selector, plain_pattern};
 use rowtide_core::sink::Fidelity;
-use rowtide_core::source::Source;
+use rowtide_core::source::{Changes, Source};
 use rowtide_core::table::METADATA_PREFIX;
-use rowtide_core::{DataType, Error, Result, Table};
+use rowtide_core::{DataType, Error, Result};
 use rowtide_database::DatabaseSource;
 use rowtide_datagen::Datagen;
 use rowtide_filesystem::FileSource;
 use rowtide_mysql_source::MySqlSource;
 use rowtide_plan::{Field, Settings};
-use rowtide_sql::{Connectors, Endpoint, InCatalog, WholeDatabase, is_pattern};
+use rowtide_sql::{Endpoint, InCatalog, WholeDatabase, is_pattern};
 
 use super::sinks::{database_table, signature, take, unknown_connector};
 
@@ -44,7 +44,7 @@ pub struct Reading {
     pub reader: Reader,
     /// The same for tables that one source can read. It holds secrets.
     pub signature: String,
-    pub has_updates: bool,
+    pub changes: Changes,
 }
 
 pub enum Reader {
@@ -60,7 +60,7 @@ pub fn reading(
     findings: &mut Findings,
 ) -> Option<Reading> {
     let (table, options) = (endpoint.table.clone(), &endpoint.options);
-    let (source, has_updates): (Arc<dyn Source>, _) = match endpoint.connector.value.as_str() {
+    let (source, changes): (Arc<dyn Source>, _) = match endpoint.connector.value.as_str() {
         "mysql-cdc" | "mysql" => {
             let (mut options, selection) = mysql(endpoint, whole, findings)?;
             if let Some(captures) = settings.captures_new_tables.filter(|_| options.get(NEW_TABLES).is_none()) {
@@ -75,28 +75,32 @@ pub fn reading(
             return Some(Reading {
                 reader: Reader::MySql(options, selection),
                 signature,
-                has_updates: !source.is_bounded(),
+                changes: if source.is_bounded() { Changes::Inserts } else { Changes::Exact },
             });
         }
         "jdbc" => {
             let found = database_table(endpoint, findings)?;
             let zone = found.zone.or(settings.time_zone.clone());
-            (Arc::new(DatabaseSource::new(found.database, found.name, table, zone)), false)
+            (Arc::new(DatabaseSource::new(found.database, found.name, table, zone)), Changes::Inserts)
         }
         "filesystem" => {
             let source = FileSource::new(table, options, findings)?;
-            let has_updates = source.has_updates();
-            (Arc::new(source), has_updates)
+            let changes = if source.has_updates() { Changes::Exact } else { Changes::Inserts };
+            (Arc::new(source), changes)
         }
-        "datagen" => (Arc::new(Datagen::new(table, options, findings)?), false),
+        "datagen" => (Arc::new(Datagen::new(table, options, findings)?), Changes::Inserts),
         _ => return findings.note(Err(unknown_connector(endpoint, "source", SOURCES))),
     };
     let signature = format!("{:?} {}", endpoint.table, signature(options, |_, _| true));
-    Some(Reading { reader: Reader::Ready(source), signature, has_updates })
+    Some(Reading { reader: Reader::Ready(source), signature, changes })
 }
 
 /// The options of the server, and the tables.
-fn mysql(endpoint: &Endpoint, whole: Option<&WholeDatabase>, findings: &mut Findings) -> Option<(Options, Selection)> {
+pub fn mysql(
+    endpoint: &Endpoint,
+    whole: Option<&WholeDatabase>,
+    findings: &mut Findings,
+) -> Option<(Options, Selection)> {
     let mut options = endpoint.options.clone();
     let [database, table] = match &endpoint.in_catalog {
         None => ["database-name", "table-name"].map(|name| take(&mut options, name, endpoint, findings)),
@@ -136,59 +140,22 @@ pub fn without_catalog_options(options: &mut Options, findings: &mut Findings) {
     }
 }
 
-/// Answers a script's questions, and waits for servers where it must.
-pub struct Known;
-
-impl Connectors for Known {
-    fn describe(&self, endpoint: &Endpoint) -> Result<Vec<Arc<Table>>> {
-        let mut findings = Findings::default();
-        let describe = async {
-            Some(match endpoint.connector.value.as_str() {
-                "mysql" => {
-                    let (options, selection) = mysql(endpoint, None, &mut findings)?;
-                    MySqlSource::new(&options, Some(vec![selection]), Fidelity::Database, &mut findings)?.tables().await
-                }
-                _ => {
-                    let found = database_table(endpoint, &mut findings)?;
-                    let table = rowtide_database::describe(&*found.database, &found.name).await;
-                    table.map(|table| table.into_iter().map(Arc::new).collect())
-                }
-            })
-        };
-        let described = tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(describe));
-        match (findings.problems.into_iter().next(), described) {
-            (None, Some(tables)) => tables.map_err(|error| error.at(endpoint.span.clone())),
-            (problem, _) => Err(problem.unwrap_or_else(|| Error::internal("a catalog gave no answer"))),
-        }
+/// Where a metadata column's values come from, and their type.
+pub fn metadata(endpoint: &Endpoint, key: &str) -> Result<(Field, DataType)> {
+    let connector = endpoint.connector.value.as_str();
+    if connector.starts_with("mysql") {
+        return Ok(match key {
+            "database_name" => (Field::Database, DataType::String),
+            "table_name" => (Field::Table, DataType::String),
+            "op_ts" => (Field::ChangeTime, DataType::TimestampLtz(3)),
+            "row_kind" | "op_type" => (Field::ChangeKind, DataType::String),
+            _ => {
+                return Err(unknown("metadata", key, &["database_name", "table_name", "op_ts", "row_kind", "op_type"]));
+            }
+        });
     }
-
-    fn metadata(&self, endpoint: &Endpoint, key: &str) -> Result<(Field, DataType)> {
-        let connector = endpoint.connector.value.as_str();
-        if connector.starts_with("mysql") {
-            return Ok(match key {
-                "database_name" => (Field::Database, DataType::String),
-                "table_name" => (Field::Table, DataType::String),
-                "op_ts" => (Field::ChangeTime, DataType::TimestampLtz(3)),
-                "row_kind" | "op_type" => (Field::ChangeKind, DataType::String),
-                _ => {
-                    return Err(unknown(
-                        "metadata",
-                        key,
-                        &["database_name", "table_name", "op_ts", "row_kind", "op_type"],
-                    ));
-                }
-            });
-        }
-        let ty =
-            (connector == "filesystem").then(|| rowtide_filesystem::metadata_type(&endpoint.options, key)).flatten();
-        ty.map(|ty| (Field::Column(format!("{METADATA_PREFIX}{key}")), ty)).ok_or_else(|| {
-            Error::job(format!("the connector `{connector}` has no metadata `{key}`")).remedy("remove the column")
-        })
-    }
-
-    fn inserts_partially(&self, endpoint: &Endpoint) -> bool {
-        // Mistakes are found when the sink is made.
-        endpoint.connector.value == "hologres"
-            && database_table(endpoint, &mut Findings::default()).is_some_and(|table| table.inserts_partially)
-    }
+    let ty = (connector == "filesystem").then(|| rowtide_filesystem::metadata_type(&endpoint.options, key)).flatten();
+    ty.map(|ty| (Field::Column(format!("{METADATA_PREFIX}{key}")), ty)).ok_or_else(|| {
+        Error::job(format!("the connector `{connector}` has no metadata `{key}`")).remedy("remove the column")
+    })
 }

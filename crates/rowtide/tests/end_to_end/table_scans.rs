@@ -91,10 +91,12 @@ impl Scene {
             planner: Box::new(Unasked),
             until_caught_up: false,
             stop: Default::default(),
+            workers: 1,
             spill_folder: self.folder.path(""),
             metrics: Arc::default(),
         };
-        let resume = from.map(|from| Resume { state: String::new(), saved_at: from.clone(), from });
+        let resume =
+            from.map(|from| Resume { state: String::new(), saved_at: from.clone(), from, folder: Default::default() });
         self.runtime.block_on(async {
             let mut findings = Findings::default();
             match source.open(resume, &mut findings).await? {

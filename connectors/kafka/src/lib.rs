@@ -1,0 +1,1 @@
+//! Kafka: a source, and the sinks of SQL jobs and of pipelines.

@@ -1,0 +1,54 @@
+//! What a script asks of the connectors while it is read.
+
+use std::sync::Arc;
+
+use rowtide_core::error::Findings;
+use rowtide_core::sink::Fidelity;
+use rowtide_core::{DataType, Error, Result, Table};
+use rowtide_mysql_source::MySqlSource;
+use rowtide_plan::Field;
+use rowtide_sql::{Connectors, Endpoint};
+
+use super::sinks::{self, database_table};
+use super::sources::{self, mysql};
+
+/// Answers a script's questions, and waits for servers where it must.
+pub struct Known;
+
+impl Connectors for Known {
+    fn describe(&self, endpoint: &Endpoint) -> Result<Vec<Arc<Table>>> {
+        let mut findings = Findings::default();
+        let describe = async {
+            Some(match endpoint.connector.value.as_str() {
+                "mysql" => {
+                    let (options, selection) = mysql(endpoint, None, &mut findings)?;
+                    MySqlSource::new(&options, Some(vec![selection]), Fidelity::Database, &mut findings)?.tables().await
+                }
+                _ => {
+                    let found = database_table(endpoint, &mut findings)?;
+                    let table = rowtide_database::describe(&*found.database, &found.name).await;
+                    table.map(|table| table.into_iter().map(Arc::new).collect())
+                }
+            })
+        };
+        let described = tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(describe));
+        match (findings.problems.into_iter().next(), described) {
+            (None, Some(tables)) => tables.map_err(|error| error.at(endpoint.span.clone())),
+            (problem, _) => Err(problem.unwrap_or_else(|| Error::internal("a catalog gave no answer"))),
+        }
+    }
+
+    fn metadata(&self, endpoint: &Endpoint, key: &str) -> Result<(Field, DataType)> {
+        sources::metadata(endpoint, key)
+    }
+
+    fn written_metadata(&self, endpoint: &Endpoint, key: &str) -> Result<DataType> {
+        sinks::metadata(endpoint, key)
+    }
+
+    fn inserts_partially(&self, endpoint: &Endpoint) -> bool {
+        // Mistakes are found when the sink is made.
+        endpoint.connector.value == "hologres"
+            && database_table(endpoint, &mut Findings::default()).is_some_and(|table| table.inserts_partially)
+    }
+}

@@ -1,8 +1,8 @@
-//! Finds database servers, and installs the ones that are missing.
+//! Finds servers, and installs the ones that are missing.
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -62,7 +62,26 @@ pub fn all() -> Result<()> {
     for flavor in Flavor::ALL {
         mysqld(flavor)?;
     }
+    crate::kafka::Home::install()?;
     postgres().map(drop)
+}
+
+/// A program of Java 17 or later, such as `java` or `keytool`.
+pub fn java(program: &str) -> Result<PathBuf> {
+    system_program(program, "default-jre-headless", "java-17-openjdk-headless")
+}
+
+/// The folder of the jars that a Maven `pom` depends on, downloaded if need be.
+pub fn jars(name: &str, pom: &str) -> Result<PathBuf> {
+    let home = cache::entry(&format!("jars/{name}-{:08x}", crc32fast::hash(pom.as_bytes())), |home| {
+        let maven = system_program("mvn", "maven", "maven")?;
+        eprintln!("Installing {name} into {}", home.display());
+        fs::create_dir(home)?;
+        fs::write(home.join("pom.xml"), pom)?;
+        let download = ["-q", "-B", "dependency:copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory=lib"];
+        output(Command::new(maven).args(download).current_dir(home)).map(drop)
+    })?;
+    Ok(home.join("lib"))
 }
 
 fn conda_environment(name: &str, package: &str) -> Result<PathBuf> {

@@ -1,4 +1,4 @@
-//! Private database servers, a faulty network and a job runner for rowtide's tests, demo and benchmark.
+//! Private databases and brokers, a faulty network and a job runner for rowtide's tests, demo and benchmark.
 //!
 //! Everything is synchronous, and the database clients share no code with rowtide's own, so a fault in one cannot hide
 //! a fault in the other. Methods panic on failure, as a test wants; those named `try_` return the error instead.
@@ -9,6 +9,7 @@ mod database;
 mod folder;
 pub mod install;
 mod job;
+mod kafka;
 mod mysql_server;
 mod port;
 mod postgres_server;
@@ -23,12 +24,13 @@ pub use database::{Database, Row};
 pub use folder::Folder;
 pub use install::Flavor;
 pub use job::{Job, Run};
+pub use kafka::{Kafka, Listener, Message, STORE_PASSWORD, Transaction};
 pub use mysql_server::MySql;
 pub use postgres_server::{Postgres, PostgresDatabase};
 pub use proxy::Proxy;
 pub use sqlite::Sqlite;
 pub use wait::{try_wait_for, wait_until};
-pub use {mysql, postgres, rusqlite};
+pub use {mysql, postgres, rdkafka, rusqlite};
 
 /// The account that may do anything, on every server.
 pub const ADMIN_USER: &str = "admin";

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 use std::{env, thread};
 
-use rowtide_testkit::{Database, Flavor, Job, MySql, Postgres, Proxy, Sqlite, wait_until};
+use rowtide_testkit::{Database, Flavor, Job, Kafka, Message, MySql, Postgres, Proxy, Sqlite, wait_until};
 
 fn stores_and_reports_errors(database: &dyn Database, table: &str) {
     database.run(&format!("CREATE TABLE {table} (a INT, b TEXT); INSERT INTO {table} VALUES (1, 'é🌊'), (2, NULL)"));
@@ -135,4 +135,20 @@ fn the_proxy_stalls_silently_and_fails_over() {
     server.write_all(b"hello\n").unwrap();
     assert_eq!(BufReader::new(client).lines().next().unwrap().unwrap(), "hello");
     assert_eq!(proxy.accepted(), 2);
+}
+
+#[test]
+fn a_broker_hides_aborted_messages_and_survives_a_kill() {
+    let kafka = Kafka::start(&[]);
+    kafka.create_topic("t", 1, &[]);
+    kafka.produce("t", ["gone", "first"].map(Message::of));
+    kafka.begin("t", [Message::of("aborted")]).abort();
+    kafka.delete_records("t", 0, 1);
+    kafka.add_partitions("t", 2);
+    kafka.produce("t", [Message { partition: Some(1), ..Message::of("second") }]);
+    kafka.set_group_offsets("g", "t", &[Some(2), None]);
+    assert_eq!(kafka.group_offsets("g", "t"), [Some(2), None]);
+    kafka.restart();
+    let values: Vec<_> = kafka.read("t").into_iter().map(|message| message.value.unwrap()).collect();
+    assert_eq!(values, [&b"first"[..], b"second"]);
 }

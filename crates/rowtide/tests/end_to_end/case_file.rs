@@ -9,6 +9,7 @@
 //! --- target [KIND...]          SQL for the target, if it is of such a kind; `{{t}}` is its name for table t
 //! --- options                   rewrites the job with these further source options
 //! --- rest                      and with this text after the sink's options
+//! --- sink                      and with these options of another sink
 //! --- job                       later steps run this SQL script instead; `Rig::write_script` has its placeholders
 //! --- declare                   SQL that goes in front of every later script
 //! --- run [FLAG...]             runs it until caught up; its log must have each line, or lack it after `not: `
@@ -22,13 +23,16 @@
 //! --- columns TABLE             the target's table has just these columns, in any order
 //! --- prints [--in-order]       with the `values` sink, the last run printed these lines
 //! ```
+//!
+//! `kafka_steps.rs` has the steps and placeholders for topics.
 
 use std::path::{Path, PathBuf};
 
 use libtest_mimic::Trial;
 use rowtide_testkit::{Flavor, Job, MySql, Run};
 
-use crate::rig::{Rig, SCRIPT, Target, assert_mentions};
+use crate::kafka_steps;
+use crate::rig::{Rig, SCRIPT, Target, assert_mentions, indented};
 
 pub fn files(folder: &str) -> Vec<PathBuf> {
     let entries =
@@ -82,6 +86,7 @@ pub fn trials() -> Vec<Trial> {
 pub fn run(text: &str, rig: &Rig<'_>, target: Target) {
     let (mut options, mut rest, mut declared, mut file) = (String::new(), String::new(), String::new(), Job::FILE);
     let (mut running, mut printed): (Option<Run>, String) = Default::default();
+    let (mut kafka, mut own_sink) = (kafka_steps::Steps::default(), String::new());
     for step in text.split("\n--- ").skip(1) {
         let (head, body) = step.split_once('\n').unwrap_or((step, ""));
         let (words, body): (Vec<_>, _) = (
@@ -90,6 +95,10 @@ pub fn run(text: &str, rig: &Rig<'_>, target: Target) {
         );
         let expected = body.replace("{db}", &rig.db);
         let mut expected: Vec<_> = expected.lines().filter(|line| !line.is_empty()).collect();
+        if kafka_steps::VERBS.contains(&words[0]) {
+            kafka.take(&rig.db, &words, &expected, running.as_mut());
+            continue;
+        }
         let (flags, kinds): (Vec<&str>, Vec<&str>) = words[1..].iter().partition(|word| word.starts_with('-'));
         if !["same", "columns", "savepoint"].contains(&words[0]) && !kinds.is_empty() && !kinds.contains(&target.kind())
         {
@@ -111,10 +120,17 @@ pub fn run(text: &str, rig: &Rig<'_>, target: Target) {
                 rig.write_script(&(declared.clone() + &body));
             }
             "savepoint" => rig.job.spawn(&["savepoint", file, kinds[0]]).expect_exit(0),
-            "options" | "rest" => {
-                *(if words[0] == "rest" { &mut rest } else { &mut options }) = body.clone() + "\n";
-                let sink =
-                    if text.contains("\n--- prints") { "  type: values\n".into() } else { rig.target.sink_yaml() };
+            "options" | "rest" | "sink" => {
+                match words[0] {
+                    "options" => options = body.clone() + "\n",
+                    "rest" => rest = body.clone() + "\n",
+                    _ => own_sink = indented(&body),
+                }
+                let sink = match own_sink.as_str() {
+                    "" if text.contains("\n--- prints") => "  type: values\n".into(),
+                    "" => rig.target.sink_yaml(),
+                    own => own.to_owned(),
+                };
                 rig.write_job(&rig.yaml(&rig.source.source_yaml(), &options, &sink, &rest));
             }
             verb @ ("run" | "check" | "fails" | "refused") => {

@@ -9,6 +9,7 @@ mod evolution;
 mod flows;
 mod hologres;
 mod job_files;
+mod kafka_steps;
 mod ownership;
 mod recovery;
 mod rig;

@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rowtide_testkit::{Database, Flavor, Job, MySql, Postgres, Row, Run, Sqlite};
 
+use crate::kafka_steps;
+
 pub const BINARY: &str = env!("CARGO_BIN_EXE_rowtide");
 
 pub const SCRIPT: &str = "job.sql";
@@ -118,7 +120,7 @@ impl<'a> Rig<'a> {
     }
 
     pub fn write_job(&self, yaml: &str) {
-        self.job.write(Job::FILE, &yaml.replace("{db}", &self.db));
+        self.job.write(Job::FILE, &kafka_steps::filled(yaml).replace("{db}", &self.db));
     }
 
     /// Writes [`SCRIPT`]. Its placeholders stand for options: `{source}` for the source's address and account, `{cdc}`
@@ -177,7 +179,7 @@ impl<'a> Rig<'a> {
                     .find(|name| !name.is_empty())
                     .unwrap(),
             );
-        self.job.write(SCRIPT, &sql.replace("{db}", &self.db));
+        self.job.write(SCRIPT, &kafka_steps::filled(&sql).replace("{db}", &self.db));
     }
 
     /// Runs statements in the source database.
@@ -290,6 +292,6 @@ pub fn lines(rows: Vec<Row>) -> Vec<String> {
     lines
 }
 
-fn indented(options: &str) -> String {
+pub fn indented(options: &str) -> String {
     options.lines().map(str::trim).filter(|line| !line.is_empty()).map(|line| format!("  {line}\n")).collect()
 }

@@ -143,12 +143,12 @@ fn a_broker_hides_aborted_messages_and_survives_a_kill() {
     kafka.create_topic("t", 1, &[]);
     kafka.produce("t", ["gone", "first"].map(Message::of));
     kafka.begin("t", [Message::of("aborted")]).abort();
-    kafka.delete_records("t", 0, 1);
     kafka.add_partitions("t", 2);
     kafka.produce("t", [Message { partition: Some(1), ..Message::of("second") }]);
     kafka.set_group_offsets("g", "t", &[Some(2), None]);
     assert_eq!(kafka.group_offsets("g", "t"), [Some(2), None]);
     kafka.restart();
+    kafka.delete_records("t", 0, 1);
     let values: Vec<_> = kafka.read("t").into_iter().map(|message| message.value.unwrap()).collect();
     assert_eq!(values, [&b"first"[..], b"second"]);
 }

@@ -1,4 +1,5 @@
 //! The options that go with `connector.type`, from before Flink 1.11, under today's names.
+//! `format.type` and `format.*` are the formats' own business.
 
 use rowtide_core::Error;
 use rowtide_core::error::Findings;
@@ -10,26 +11,12 @@ const RENAMED: &[(&str, &str)] = &[
     ("connector.specific-offsets", "scan.startup.specific-offsets"),
     ("connector.startup-timestamp-millis", "scan.startup.timestamp-millis"),
     ("connector.sink-partitioner", "sink.partitioner"),
-    ("format.type", "format"),
-];
-
-/// Those of a format, which follow `format.` and keep the rest of their names.
-const OF_FORMATS: &[&str] = &[
-    "format.fail-on-missing-field",
-    "format.ignore-parse-errors",
-    "format.field-delimiter",
-    "format.quote-character",
-    "format.disable-quote-character",
-    "format.allow-comments",
-    "format.array-element-delimiter",
-    "format.escape-character",
-    "format.null-literal",
 ];
 
 pub fn modernized(given: &Options, findings: &mut Findings) -> Options {
     let is_legacy = |setting: &mut Setting| {
         let name = setting.name.to_lowercase();
-        name.starts_with("connector.") || name.starts_with("format.") || name == "update-mode"
+        name.starts_with("connector.") || name == "update-mode"
     };
     let mut options = given.clone();
     let mut legacy =
@@ -56,30 +43,17 @@ pub fn modernized(given: &Options, findings: &mut Findings) -> Options {
         renamed.push(Setting { name: setting.name.split_once('.').unwrap_or_default().1.to_owned(), ..setting });
     }
 
-    let format = legacy.get("format.type").map(|format| format.value.trim().to_lowercase());
-    let of_format = |&old: &&'static str| (old, old.replacen("format", format.as_deref().unwrap_or("json"), 1));
     let mut reader = legacy.reader("the kafka connector", findings);
-    for (old, name) in RENAMED.iter().map(|&(old, new)| (old, new.to_owned())).chain(OF_FORMATS.iter().map(of_format)) {
+    for &(old, name) in RENAMED {
         reader.parse(old, |_| Ok(()));
-        renamed.extend(legacy.get(old).map(|setting| Setting { name, ..setting.clone() }));
+        renamed.extend(legacy.get(old).map(|setting| Setting { name: name.into(), ..setting.clone() }));
     }
     reader.choice("connector.version", &["universal", "0.11", "0.10"].map(|version| (version, ())));
+    reader.only("connector.property-version", &["1"], "there was no other version");
     reader.only("update-mode", &["append"], "these options know only inserts");
-    reader.only("format.derive-schema", &["true"], "the table's columns are the schema");
-    reader.only("format.line-delimiter", &["\n", ""], "each message is one record");
-    for version in ["connector.property-version", "format.property-version"] {
-        reader.only(version, &["1"], "there was no other version");
-    }
-    for schema in ["format.schema", "format.json-schema"] {
-        reader.refuse_rest(schema, "the table's columns are the schema");
-    }
     reader.refuse_rest("connector.sink-partitioner-class", "rowtide runs no Java classes");
     reader.finish();
 
-    const TIMES: &str = "json.timestamp-format.standard";
-    if format.as_deref() == Some("json") && options.get(TIMES).is_none() {
-        options.set(Setting::implied(TIMES, "RFC-3339", given.span.clone()));
-    }
     for setting in renamed {
         if options.get(&setting.name).is_some() {
             let twice = Error::job(format!("`{}` is given twice, under an old name and a new one", setting.name));

@@ -52,6 +52,8 @@ pub struct ExistingColumn {
     pub declared: String,
     /// The type without its sizes.
     pub family: String,
+    /// For a domain, that of the type under it.
+    pub base_family: Option<String>,
     pub kind: Kind,
     /// That of an array's items.
     pub item: Option<Kind>,
@@ -141,6 +143,22 @@ pub trait Dialect: Send + Sync {
     fn scanned(&self, slot: &Slot) -> String {
         slot.sql.clone()
     }
+
+    /// A lookup's key, which is not NULL, as a literal. `None` if no value of the column can equal it.
+    fn key_literal(&self, value: Value<'_>, slot: &Slot) -> Option<String> {
+        Some(crate::statements::literal(self, value, Some(slot)))
+    }
+
+    /// At least one row of literals as a table, whose columns are `column1`, `column2` and so on.
+    fn literal_table(&self, rows: &[Vec<String>], alias: &str) -> String {
+        format!("(VALUES ({})) {alias}", rows.iter().map(|row| row.join(",")).collect::<Vec<_>>().join("),("))
+    }
+
+    /// The condition that a column equals `key`, a column of such a table, under its own collation.
+    fn equals_key(&self, slot: &Slot, key: &str) -> String;
+
+    /// Whether that condition is sure to hold just for the values that are read as the key itself.
+    fn compares_exactly(&self, slot: &Slot) -> bool;
 
     /// Whether a column that exists has the type that `column` would be created with.
     fn has_type(&self, existing: &ExistingColumn, column: &Column) -> bool;

@@ -8,7 +8,8 @@
 //! A database without transactions gets each statement by itself and the marker last, so what follows the marker is
 //! written again after a crash. `chunk_tags` has what that means for a copy.
 //!
-//! The same connections also serve a [`DatabaseSource`], which reads one table once.
+//! The same connections also serve a [`DatabaseSource`], which reads one table once, and a [`DatabaseDimension`], in
+//! which a join looks rows up.
 
 mod alter;
 mod arrays;
@@ -21,6 +22,7 @@ mod destination;
 mod dialect;
 mod fit;
 mod fold;
+mod lookup;
 mod marker;
 mod prepare;
 mod removals;
@@ -45,6 +47,7 @@ pub use dialect::{
     Refusal, Rows,
 };
 use jiff::tz::TimeZone;
+pub use lookup::{DatabaseDimension, Lookup, Partitions, Strategy};
 use rowtide_core::Result;
 use rowtide_core::error::Findings;
 use rowtide_core::sink::{Claim, Fidelity, Identity, Outlook, Recalled, Session, Sink};

@@ -13,8 +13,8 @@ use rowtide_core::{Column, Error, Result, Table, TableId};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use crate::scan::{self, Scan};
-use crate::{Connection, Database, Dialect, Existing, Name, Slot};
+use crate::scan::{self, Outlet, Scan};
+use crate::{Connection, Database, Dialect, Existing, ExistingColumn, Name, Slot};
 
 const UNREAD: &str = "unread";
 const DONE: &str = "done";
@@ -38,6 +38,44 @@ async fn look_up(connection: &mut dyn Connection, name: &TableId) -> Result<(Nam
     Ok((name, existing))
 }
 
+/// A table that is to be read. That it is missing is a problem.
+pub(crate) async fn find_table(
+    database: &dyn Database,
+    connection: &mut dyn Connection,
+    name: &TableId,
+    findings: &mut Findings,
+) -> Result<Option<(Name, Existing)>> {
+    let (name, existing) = look_up(connection, name).await?;
+    let missing = || {
+        Error::lasting(format!("the table {} does not exist in {}", name.id, database.describe()))
+            .remedy("check its name, and that the account may read it")
+    };
+    Ok(findings.note(existing.ok_or_else(missing)).map(|existing| (name, existing)))
+}
+
+pub(crate) fn find_column<'a>(dialect: &dyn Dialect, existing: &'a Existing, name: &str) -> Result<&'a ExistingColumn> {
+    existing.column(dialect, name).ok_or_else(|| {
+        unknown("column", name, &existing.columns.iter().map(|column| column.name.as_str()).collect::<Vec<_>>())
+    })
+}
+
+/// The slots of those `columns` that can be read.
+pub(crate) fn bind(
+    dialect: &dyn Dialect,
+    name: &Name,
+    existing: &Existing,
+    columns: &[Column],
+    findings: &mut Findings,
+) -> Vec<Slot> {
+    let slot = |(input, source): (usize, &Column)| {
+        let target = find_column(dialect, existing, &source.name)?;
+        let slot = Slot { input, source: source.clone(), target: target.clone(), sql: dialect.quote(&target.name) };
+        scan::check(&slot).map(|()| slot)
+    };
+    let slots = columns.iter().enumerate().map(slot);
+    slots.filter_map(|slot| findings.note(slot.map_err(|error| error.within(&name.id)))).collect()
+}
+
 #[derive(Clone)]
 pub struct DatabaseSource {
     database: Arc<dyn Database>,
@@ -52,19 +90,6 @@ impl DatabaseSource {
         Self { database, name, table, zone }
     }
 
-    fn bind(&self, dialect: &dyn Dialect, name: &Name, existing: &Existing, findings: &mut Findings) -> Vec<Slot> {
-        let slot = |(input, source): (usize, &Column)| {
-            let target = existing.column(dialect, &source.name).ok_or_else(|| {
-                let known: Vec<_> = existing.columns.iter().map(|column| column.name.as_str()).collect();
-                unknown("column", &source.name, &known)
-            })?;
-            let slot = Slot { input, source: source.clone(), target: target.clone(), sql: dialect.quote(&target.name) };
-            scan::check(&slot).map(|()| slot)
-        };
-        let slots = self.table.columns.iter().enumerate().map(slot);
-        slots.filter_map(|slot| findings.note(slot.map_err(|error| error.within(&name.id)))).collect()
-    }
-
     /// The query is `None` if the table has been read, or if there is a problem.
     async fn prepare(&self, resume: Option<Resume>, findings: &mut Findings) -> Result<(Survey, Option<Query>)> {
         let mut connection = self.database.connect(None).await?;
@@ -74,13 +99,10 @@ impl DatabaseSource {
         if resume.is_some_and(|resume| resume.from.0 == DONE) {
             return Ok((survey, None));
         }
-        let (name, existing) = look_up(&mut *connection, &self.name).await?;
-        let Some(existing) = existing else {
-            let missing = Error::lasting(format!("the table {} does not exist in {}", name.id, self.describe()));
-            findings.problems.push(missing.remedy("check its name, and that the account may read it"));
+        let Some((name, existing)) = find_table(&*self.database, &mut *connection, &self.name, findings).await? else {
             return Ok((survey, None));
         };
-        let slots = self.bind(&*dialect, &name, &existing, findings);
+        let slots = bind(&*dialect, &name, &existing, &self.table.columns, findings);
         Ok((survey, Some(Query { connection, name, slots })))
     }
 }
@@ -146,7 +168,14 @@ impl Reader for TableReader {
             let list: Vec<_> = slots.iter().map(|slot| dialect.scanned(slot)).collect();
             let sql = format!("SELECT {} FROM {}", list.join(", "), name.sql);
             let (sender, mut batches) = mpsc::channel(1);
-            let mut scan = Scan::new(name.id, self.source.table, slots, self.source.zone, context.metrics, sender);
+            let mut scan = Scan::new(
+                name.id,
+                self.source.table,
+                slots,
+                self.source.zone,
+                context.metrics,
+                Outlet::Channel(sender),
+            );
             // A task of its own, as a connection may block. It ends when nobody takes its batches.
             let mut scanning = JoinSet::new();
             scanning.spawn(async move {

@@ -71,7 +71,7 @@ pub fn on_conflict(destination: &Destination) -> String {
     format!(" ON CONFLICT ({}) DO {action}", columns(destination.key_slots()))
 }
 
-pub(crate) fn literal(dialect: &dyn Dialect, value: Value<'_>, slot: Option<&Slot>) -> String {
+pub(crate) fn literal(dialect: &(impl Dialect + ?Sized), value: Value<'_>, slot: Option<&Slot>) -> String {
     let mut literal = Vec::new();
     match value {
         Value::Null => value.write(&mut literal),

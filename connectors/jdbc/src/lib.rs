@@ -9,6 +9,7 @@ use jiff::tz::TimeZone;
 use rowtide_core::error::Findings;
 use rowtide_core::options::{self, OptionReader, Options, Setting};
 use rowtide_core::{Error, Span, TableId};
+use rowtide_database::Lookup;
 
 use crate::parameters::Parameters;
 pub use crate::url::hide_passwords;
@@ -32,6 +33,7 @@ pub struct Jdbc {
     pub zone: Option<TimeZone>,
     /// The options had Flink 1.10's names, under which a sink takes its key from the query.
     pub is_legacy: bool,
+    pub lookup: Lookup,
 }
 
 /// A value, and where it stands.
@@ -60,14 +62,10 @@ impl Jdbc {
         let kind = login.as_ref().map(|login| login.url.0.kind);
         let table = reader.require(table, |text| kind.map(|kind| name::table(text, kind)).transpose());
         reader.parse(driver, |class| kind.map_or(Ok(()), |kind| url::check_driver(class, kind)));
-        if is_legacy {
-            table_options::legacy(&mut reader)
-        } else {
-            table_options::modern(&mut reader)
-        }
+        let lookup = if is_legacy { table_options::legacy(&mut reader) } else { table_options::modern(&mut reader) };
         reader.finish();
         let jdbc = login?.resolve(table.flatten()?, options, findings);
-        (findings.problems.len() == known).then_some(Self { is_legacy, ..jdbc })
+        (findings.problems.len() == known).then_some(Self { is_legacy, lookup, ..jdbc })
     }
 
     /// Reads a catalog's options, without `type`, for one of its databases. An empty `database` is the default one.
@@ -77,14 +75,22 @@ impl Jdbc {
         let login = Login::read(&mut reader, ["base-url", "username", "password"]);
         let default = reader.required_text("default-database");
         reader.number::<u8>("property-version", 1, 1);
-        table_options::compatible_mode(&mut reader);
+        // A hint adds those of a table.
+        let lookup = table_options::modern(&mut reader);
         reader.finish();
         let mut login = login?;
-        if let Place::Server { database: named, .. } = &mut login.url.0.place {
-            *named = Some(if database.is_empty() { default } else { database.into() });
+        match &mut login.url.0.place {
+            Place::Server { database: named, .. } => {
+                *named = Some(if database.is_empty() { &default } else { database }.into())
+            }
+            Place::File(_) if database.is_empty() || [default.as_str(), "main"].contains(&database) => {}
+            Place::File(_) => {
+                let error = Error::job(format!("a SQLite file has only the database `{default}`, and no `{database}`"));
+                findings.problems.push(error.remedy("name that one").at(login.url.1.clone()));
+            }
         }
         let jdbc = login.resolve(TableId::unqualified(String::new()), options, findings);
-        (findings.problems.len() == known).then_some(jdbc)
+        (findings.problems.len() == known).then_some(Self { lookup, ..jdbc })
     }
 }
 
@@ -138,6 +144,13 @@ impl Login {
                 }
             }
         }
-        Jdbc { kind: url.kind, options: Options { settings, span: given.span.clone() }, table, zone, is_legacy: false }
+        Jdbc {
+            kind: url.kind,
+            options: Options { settings, span: given.span.clone() },
+            table,
+            zone,
+            is_legacy: false,
+            lookup: Lookup::default(),
+        }
     }
 }

@@ -1,33 +1,15 @@
-//! A table's options beside its connection. Each is checked, and asks for nothing that rowtide does not do anyway.
+//! A table's options beside its connection.
 
+use rowtide_core::Error;
 use rowtide_core::options::OptionReader;
-use rowtide_core::{Error, Result};
+use rowtide_database::{Lookup, Partitions, Strategy};
 
 /// A row is written as soon as the sink is free, so no bound on its delay can be missed.
-pub fn modern(options: &mut OptionReader<'_>) {
-    partitions(
-        options,
-        ["scan.partition.column", "scan.partition.num"],
-        &[["scan.partition.lower-bound", "scan.partition.upper-bound"]],
-    );
-    options.choice("lookup.cache", &[("NONE", ()), ("PARTIAL", ())]);
-    for name in
-        ["sink.buffer-flush.max-rows", "lookup.partial-cache.max-rows", "lookup.cache.max-rows", "lookup.max-retries"]
-    {
-        options.parse(name, integer);
-    }
-    for name in [
-        "sink.buffer-flush.interval",
-        "lookup.partial-cache.expire-after-write",
-        "lookup.partial-cache.expire-after-access",
-        "lookup.cache.ttl",
-    ] {
-        options.duration(name);
-    }
-    options.flag("lookup.partial-cache.cache-missing-key");
-    options.flag("lookup.cache.caching-missing-key");
+pub fn modern(options: &mut OptionReader<'_>) -> Lookup {
+    options.parse("sink.buffer-flush.max-rows", Lookup::integer);
+    options.duration("sink.buffer-flush.interval");
     options.choice("filter.handling.policy", &[("always", ()), ("never", ())]);
-    compatible_mode(options);
+    options.only("compatible-mode", &["mysql"], "of OceanBase's modes only MySQL's is spoken");
     options.tuning(&[
         "scan.fetch-size",
         "scan.auto-commit",
@@ -35,39 +17,54 @@ pub fn modern(options: &mut OptionReader<'_>) {
         "sink.parallelism",
         "connection.max-retry-timeout",
     ]);
+    let lookup = Lookup::default().read(options);
+    let bounds = [["scan.partition.lower-bound", "scan.partition.upper-bound"]];
+    partitioned(lookup, options, ["scan.partition.column", "scan.partition.num"], &bounds)
 }
 
-pub fn legacy(options: &mut OptionReader<'_>) {
+pub fn legacy(options: &mut OptionReader<'_>) -> Lookup {
+    options.parse("connector.write.flush.max-rows", Lookup::integer);
+    options.duration("connector.write.flush.interval");
+    options.number::<u8>("connector.property-version", 1, 1);
+    options.tuning(&["connector.read.fetch-size", "connector.write.max-retries"]);
+    let max_rows = Lookup::read_max_rows(options, "connector.lookup.cache.max-rows");
+    let ttl = options.duration("connector.lookup.cache.ttl");
+    let implied = if max_rows.is_some() && ttl.is_some() { Strategy::Partial } else { Strategy::None };
+    let strategy = options.choice("connector.lookup.cache.strategy", Strategy::OLDER_NAMES);
+    if strategy.is_none() && max_rows.is_some() != ttl.is_some() {
+        options.warn(
+            "no lookup is cached, as that takes both `connector.lookup.cache.max-rows` and `ttl`, or a `strategy`"
+                .into(),
+        );
+    }
+    // This one counts the first try too.
+    let retries = Lookup::read_retries(options, "connector.lookup.max-retries").unwrap_or(3).saturating_sub(1);
+    let lookup = Lookup { strategy: strategy.unwrap_or(implied), max_rows, ttl, retries, ..Lookup::default() };
     let bounds = [
         ["connector.read.partition.lower-bound", "connector.read.partition.upper-bound"],
         ["connector.read.max-partition.lower-bound", "connector.read.max-partition.upper-bound"],
     ];
-    partitions(options, ["connector.read.partition.column", "connector.read.partition.num"], &bounds);
-    options.choice("connector.lookup.cache.strategy", &[("all", ()), ("lru", ()), ("none", ())]);
-    for name in ["connector.write.flush.max-rows", "connector.lookup.cache.max-rows", "connector.lookup.max-retries"] {
-        options.parse(name, integer);
-    }
-    options.duration("connector.write.flush.interval");
-    options.duration("connector.lookup.cache.ttl");
-    options.number::<u8>("connector.property-version", 1, 1);
-    options.tuning(&["connector.read.fetch-size", "connector.write.max-retries"]);
-}
-
-pub fn compatible_mode(options: &mut OptionReader<'_>) {
-    options.only("compatible-mode", &["mysql"], "of OceanBase's modes only MySQL's is spoken");
-}
-
-fn integer(value: &str) -> Result<i64> {
-    value.trim().parse().map_err(|_| Error::job(format!("`{value}` is not a whole number")).remedy("write one"))
+    partitioned(lookup, options, ["connector.read.partition.column", "connector.read.partition.num"], &bounds)
 }
 
 /// `bounds` has each spelling of the lower and the upper one.
-fn partitions(options: &mut OptionReader<'_>, [column, count]: [&'static str; 2], bounds: &[[&'static str; 2]]) {
+fn partitioned(
+    mut lookup: Lookup,
+    options: &mut OptionReader<'_>,
+    [column, count]: [&'static str; 2],
+    bounds: &[[&'static str; 2]],
+) -> Lookup {
     let mut bound =
-        |side: usize| bounds.iter().fold(None, |found, names| found.or(options.parse(names[side], integer)));
+        |side: usize| bounds.iter().fold(None, |found, names| found.or(options.parse(names[side], Lookup::integer)));
     let (lower, upper) = (bound(0), bound(1));
-    match (options.text(column), options.number::<u32>(count, 1, i32::MAX as u64), lower, upper) {
+    match (options.text(column), options.number(count, 1, i32::MAX as u64), lower, upper) {
         (None, None, None, None) => {}
+        (Some(column), Some(count), Some(lower), Some(upper))
+            if lower <= upper && lookup.strategy == Strategy::Full =>
+        {
+            lookup.partitions =
+                Some(Partitions { column: column.trim_matches(['`', '"']).into(), count, lower, upper });
+        }
         (Some(_), Some(_), Some(lower), Some(upper)) if lower <= upper => {
             options.warn(format!(
                 "`{column}` is not needed: one query reads the whole table, and the rows outside the bounds too"
@@ -79,4 +76,5 @@ fn partitions(options: &mut OptionReader<'_>, [column, count]: [&'static str; 2]
                 .remedy("give all four, or none"),
         ),
     }
+    lookup
 }

@@ -102,7 +102,10 @@ fn mistakes_are_refused() {
         ("jdbc:sqlite::memory:", None, "no file"),
         ("jdbc:mysql://h/d", Some(("driver", "org.postgresql.Driver")), "driver"),
         ("jdbc:mysql://h/d", Some(("scan.partition.column", "id")), "all four"),
-        ("jdbc:mysql://h/d", Some(("lookup.cache", "FULL")), "unknown value"),
+        ("jdbc:mysql://h/d", Some(("lookup.cache", "SOME")), "unknown value"),
+        ("jdbc:mysql://h/d", Some(("lookup.full-cache.periodic-reload.interval", "1h")), "the cache is not full"),
+        ("jdbc:mysql://h/d", Some(("lookup.full-cache.reload-strategy", "TIMED")), "do not fit its strategy"),
+        ("jdbc:mysql://h/d", Some(("lookup.full-cache.timed-reload.iso-time", "noon")), "not a time of day"),
         ("jdbc:mysql://h/d", Some(("sink.buffer-flush.interval", "soon")), "not a duration"),
         ("jdbc:mysql://h/d", Some(("sink.bufer-flush.max-rows", "1")), "did you mean"),
     ] {

@@ -55,6 +55,7 @@ async fn describe_in(
             name: row[2].clone(),
             declared: if collation.is_empty() { row[3].clone() } else { format!("{} COLLATE {collation}", row[3]) },
             family: row[4].clone(),
+            base_family: None,
             kind: kind(&row[4], row[6].parse().ok(), row[7].parse().unwrap_or(0)),
             item: None,
             nullable: row[10] == "YES",

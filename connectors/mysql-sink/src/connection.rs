@@ -32,10 +32,10 @@ const SESSION_LOCKS: usize = 80;
 const RECHECK: Duration = Duration::from_secs(1);
 
 /// Tables arrive one after another, so foreign keys cannot be checked as they do. As a semijoin, the subquery in
-/// `remove` would scan the table once for each row.
+/// `remove` would scan the table once for each row. The server must not give up on a scan that waits for a slow sink.
 const SESSION: &str = "SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO', autocommit = 1,
     foreign_key_checks = 0, unique_checks = 1, sql_safe_updates = 0, sql_notes = 1, sql_select_limit = 18446744073709551615, wait_timeout = 2147483,
-    optimizer_switch = 'semijoin=off';
+    net_write_timeout = 31536000, optimizer_switch = 'semijoin=off';
     SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED";
 
 pub struct MySqlConnection {
@@ -235,8 +235,6 @@ impl Connection for MySqlConnection {
     }
 
     async fn scan(&mut self, sql: &str, scan: &mut Scan) -> Result<()> {
-        // The server would give up on a reader that waits for a slow sink.
-        self.client.run("SET net_write_timeout = 31536000").await?;
         self.client.select_text(sql).await?;
         while let Some(mut row) = self.client.next_text_row().await? {
             while !row.is_empty() {

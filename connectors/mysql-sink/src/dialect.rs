@@ -9,6 +9,8 @@ use rowtide_database::statements::list;
 use rowtide_database::{Comments, Destination, Dialect, ExistingColumn, Kind, Name, Slot};
 use rowtide_mysql_client::{Version, sql};
 
+use crate::lookup;
+
 const LONGEST_NAME: usize = 64;
 
 pub struct MySqlDialect {
@@ -126,6 +128,18 @@ impl Dialect for MySqlDialect {
             Kind::Bits(_) if !slot.source.ty.is_binary() => format!("{} + 0", slot.sql),
             _ => slot.sql.clone(),
         }
+    }
+
+    fn literal_table(&self, rows: &[Vec<String>], alias: &str) -> String {
+        lookup::literal_table(self.version, rows, alias)
+    }
+
+    fn equals_key(&self, slot: &Slot, key: &str) -> String {
+        lookup::equals_key(slot, key)
+    }
+
+    fn compares_exactly(&self, slot: &Slot) -> bool {
+        lookup::compares_exactly(slot)
     }
 
     fn has_type(&self, existing: &ExistingColumn, column: &Column) -> bool {

@@ -4,6 +4,7 @@ mod alter;
 mod catalog;
 mod connection;
 mod dialect;
+mod lookup;
 
 use async_trait::async_trait;
 use rowtide_core::Result;

@@ -72,7 +72,8 @@ pub async fn describe(
         CASE WHEN y.typnamespace = 'pg_catalog'::regnamespace THEN quote_ident(y.typname) ELSE format_type(atttypid, -1) END,
         CASE WHEN y.typtype = 'd' THEN y.typtypmod ELSE atttypmod END,
         attnotnull AND NOT atthasdef AND attidentity = '', {generated},
-        CASE WHEN y.typname = 'citext' THEN 'citext' WHEN {loose} THEN o.collname END, attnotnull
+        CASE WHEN y.typname = 'citext' THEN 'citext' WHEN {loose} THEN o.collname END, attnotnull,
+        CASE WHEN b.typnamespace = 'pg_catalog'::regnamespace THEN quote_ident(b.typname) ELSE format_type(b.oid, -1) END
         FROM t JOIN pg_attribute ON attrelid = t.oid AND attnum > 0 AND NOT attisdropped JOIN pg_type y ON y.oid = atttypid
         LEFT JOIN pg_type b ON b.oid = y.typbasetype LEFT JOIN pg_collation o ON o.oid = attcollation ORDER BY n, attnum");
     for row in connection.query(&format!("{with} {columns}")).await? {
@@ -80,6 +81,7 @@ pub async fn describe(
             name: row[1].clone(),
             declared: row[2].clone(),
             family: row[4].clone(),
+            base_family: Some(row[10].clone()).filter(|family| !family.is_empty()),
             kind: kind(&row[3], row[5].parse().ok()),
             item: row[3].strip_prefix('_').map(|item| kind(item, row[5].parse().ok())),
             nullable: row[9] != "t",

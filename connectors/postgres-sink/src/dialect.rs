@@ -5,6 +5,8 @@ use rowtide_core::value::{self, Value, write_hex};
 use rowtide_core::{Column, DataType, Error, Result, TableId};
 use rowtide_database::{Comments, Dialect, ExistingColumn, Kind, Name, Slot, statements};
 
+use crate::lookup;
+
 /// The server cuts longer names.
 const LONGEST_NAME: usize = 63;
 /// The greatest size of a `varchar`.
@@ -152,6 +154,18 @@ impl Dialect for PostgresDialect {
             (ty, _) if slot.target.family == "money" && !ty.is_text() => format!("{}::numeric", slot.sql),
             _ => slot.sql.clone(),
         }
+    }
+
+    fn key_literal(&self, value: Value<'_>, slot: &Slot) -> Option<String> {
+        lookup::key_text(value, slot).map(|text| statements::text(self, &text))
+    }
+
+    fn equals_key(&self, slot: &Slot, key: &str) -> String {
+        lookup::equals_key(slot, key)
+    }
+
+    fn compares_exactly(&self, slot: &Slot) -> bool {
+        lookup::compares_exactly(slot)
     }
 
     fn takes_default(&self, _: &Column) -> bool {

@@ -7,6 +7,7 @@ mod catalog;
 mod connection;
 mod dialect;
 mod hologres;
+mod lookup;
 mod scan;
 
 use std::time::Duration;

@@ -81,6 +81,7 @@ impl SqliteConnection {
             name: row[0].clone(),
             declared: row[1].clone(),
             family: row[1].clone(),
+            base_family: None,
             kind: affinity(&row[1].to_uppercase()),
             item: None,
             nullable: row[5] == "0",

@@ -2,7 +2,7 @@
 
 use rowtide_core::value::{Value, write_hex};
 use rowtide_core::{Column, DataType, Error, Result, TableId};
-use rowtide_database::{Dialect, ExistingColumn, Name, Slot, statements};
+use rowtide_database::{Dialect, ExistingColumn, Kind, Name, Slot, statements};
 
 pub struct SqliteDialect;
 
@@ -55,6 +55,16 @@ impl Dialect for SqliteDialect {
             }
             _ => DataType::String,
         }
+    }
+
+    /// The left side gives the collation. With `+`, the key has no affinity, and takes the column's as a literal does.
+    fn equals_key(&self, slot: &Slot, key: &str) -> String {
+        format!("{} = +{key}", slot.sql)
+    }
+
+    /// The catalog does not tell a text column's collation.
+    fn compares_exactly(&self, slot: &Slot) -> bool {
+        slot.source.ty.is_integer() && slot.target.kind == Kind::IntegerOrDouble
     }
 
     fn has_type(&self, existing: &ExistingColumn, column: &Column) -> bool {

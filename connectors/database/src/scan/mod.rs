@@ -1,16 +1,19 @@
 //! From a query's rows, as the database spells their values, to batches of the declared types.
 
 mod builder;
+mod outlet;
 mod parse;
 
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int32Type;
 use jiff::tz::TimeZone;
 use rowtide_core::metrics::Metrics;
 use rowtide_core::{Batch, DataType, Error, Result, Table, TableId};
-use tokio::sync::mpsc;
 
 use self::builder::Builder;
+pub(crate) use self::outlet::{Outlet, Room};
 use self::parse::Flaw;
 use crate::fit::shifted;
 use crate::{Kind, Slot};
@@ -40,7 +43,9 @@ pub struct Scan {
     slots: Vec<Slot>,
     zone: Option<TimeZone>,
     metrics: Arc<Metrics>,
-    batches: mpsc::Sender<Batch>,
+    outlet: Outlet,
+    /// The keys that the query is for, if each row starts with the number of one.
+    asked: Option<Batch>,
     builders: Vec<Builder>,
     /// The place of the next value in its row.
     column: usize,
@@ -58,10 +63,27 @@ impl Scan {
         slots: Vec<Slot>,
         zone: Option<TimeZone>,
         metrics: Arc<Metrics>,
-        batches: mpsc::Sender<Batch>,
+        outlet: Outlet,
     ) -> Self {
         let builders = table.columns.iter().map(|column| Builder::new(&column.ty)).collect();
-        Self { name, table, slots, zone, metrics, batches, builders, column: 0, rows: 0, bytes: 0, misfit: None }
+        Self {
+            name,
+            table,
+            slots,
+            zone,
+            metrics,
+            outlet,
+            asked: None,
+            builders,
+            column: 0,
+            rows: 0,
+            bytes: 0,
+            misfit: None,
+        }
+    }
+
+    pub(crate) fn answering(self, asked: Option<Batch>) -> Self {
+        Self { asked, ..self }
     }
 
     /// The columns that are read, in order.
@@ -93,18 +115,22 @@ impl Scan {
     /// Waits while the job has no room for more.
     pub async fn end_row(&mut self) -> Result<()> {
         match self.full_batch()? {
-            Some(batch) => self.batches.send(batch).await.map_err(unwanted),
+            Some(batch) => self.outlet.send(batch).await,
             None => Ok(()),
         }
     }
 
     pub fn end_row_blocking(&mut self) -> Result<()> {
-        self.full_batch()?.map_or(Ok(()), |batch| self.batches.blocking_send(batch).map_err(unwanted))
+        self.full_batch()?.map_or(Ok(()), |batch| self.outlet.send_blocking(batch))
     }
 
-    pub(crate) async fn finish(mut self) -> Result<()> {
+    /// Returns the batches that were kept.
+    pub(crate) async fn finish(mut self) -> Result<Vec<Batch>> {
         let batch = self.take()?;
-        if batch.is_empty() { Ok(()) } else { self.batches.send(batch).await.map_err(unwanted) }
+        if !batch.is_empty() {
+            self.outlet.send(batch).await?;
+        }
+        Ok(self.outlet.into_kept())
     }
 
     fn full_batch(&mut self) -> Result<Option<Batch>> {
@@ -114,12 +140,26 @@ impl Scan {
         self.rows += 1;
         if let Some((column, cause)) = self.misfit.take() {
             let batch = self.take()?;
-            let is_named = !self.table.key.is_empty() && !self.table.key.contains(&column);
-            let key = if is_named { format!(" ({})", batch.describe_row(batch.len() - 1)) } else { String::new() };
-            let place = format!("{}, column `{}`, row {}{key}", self.name, self.slots[column].target.name, self.rows);
+            let place = format!(
+                "{}, column `{}`, {}",
+                self.name,
+                self.slots[column].target.name,
+                self.last_row(&batch, column)
+            );
             return Err(Error::lasting(cause).remedy("declare the column with a type that holds it").within(place));
         }
         (self.rows.is_multiple_of(BATCH_ROWS) || self.bytes >= BATCH_BYTES).then(|| self.take()).transpose()
+    }
+
+    /// Names the batch's last row, whose `column` could not be read.
+    fn last_row(&self, batch: &Batch, column: usize) -> String {
+        let (row, key) = (batch.len() - 1, &self.table.key);
+        let number = || batch.columns()[0].as_primitive::<Int32Type>().value(row) as usize;
+        match &self.asked {
+            Some(asked) if number() < asked.len() => format!("a row for {}", asked.describe_row(number())),
+            _ if key.is_empty() || key.contains(&column) => format!("row {}", self.rows),
+            _ => format!("row {} ({})", self.rows, batch.describe_row(row)),
+        }
     }
 
     fn take(&mut self) -> Result<Batch> {
@@ -135,8 +175,4 @@ impl Scan {
         let columns = self.builders.iter_mut().zip(&self.slots).map(finish).collect::<Result<_>>()?;
         Ok(Batch::inserts(self.table.clone(), columns))
     }
-}
-
-fn unwanted<T>(_: T) -> Error {
-    Error::passing("the job no longer takes the table's rows")
 }

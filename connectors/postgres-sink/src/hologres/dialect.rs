@@ -175,6 +175,18 @@ impl Dialect for HologresDialect {
         self.postgres.scanned(slot)
     }
 
+    fn key_literal(&self, value: Value<'_>, slot: &Slot) -> Option<String> {
+        self.postgres.key_literal(value, slot)
+    }
+
+    fn equals_key(&self, slot: &Slot, key: &str) -> String {
+        self.postgres.equals_key(slot, key)
+    }
+
+    fn compares_exactly(&self, slot: &Slot) -> bool {
+        self.postgres.compares_exactly(slot)
+    }
+
     fn has_type(&self, existing: &ExistingColumn, column: &Column) -> bool {
         let is_kept_as = |column: &Column| match self.kept_as(&column.ty) {
             DataType::Time(_) | DataType::Timestamp(_) | DataType::TimestampLtz(_) => {

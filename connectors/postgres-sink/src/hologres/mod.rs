@@ -11,7 +11,7 @@ mod script;
 pub use self::options::property_name;
 use async_trait::async_trait;
 use rowtide_core::Result;
-use rowtide_database::{Connection, Database, WriteMode};
+use rowtide_database::{Connection, Database, Lookup, WriteMode};
 
 use crate::Postgres;
 
@@ -19,6 +19,7 @@ pub struct Hologres {
     server: Postgres,
     habits: Habits,
     inserts_partially: bool,
+    lookup: Lookup,
 }
 
 /// What the options say of tables and rows.
@@ -41,6 +42,10 @@ enum Types {
 }
 
 impl Hologres {
+    pub fn lookup(&self) -> Lookup {
+        self.lookup.clone()
+    }
+
     /// Whether an INSERT with a column list is to write only those columns, rather than NULL to the table's other
     /// declared ones. The sink writes the columns that it is given.
     pub fn inserts_partially(&self) -> bool {

@@ -1,9 +1,11 @@
 //! The options, under their older names and under those of VVR 11.
 
+use std::time::Duration;
+
 use rowtide_core::error::Findings;
 use rowtide_core::options::{self, OptionReader, Options};
 use rowtide_core::{Error, Result};
-use rowtide_database::{OnConflict, OnDelete, WriteMode};
+use rowtide_database::{Lookup, OnConflict, OnDelete, Strategy, WriteMode};
 use rowtide_tls::{Mode, Tls};
 
 use super::{Habits, Hologres, Types};
@@ -42,13 +44,11 @@ const TUNING: &[&str] = &[
     "jdbcWriteBatchSize",
     "jdbcWriteBatchByteSize",
     "jdbcWriteBatchTotalByteSize",
-    "jdbcWriteFlushInterval",
     "jdbcReWriteBatchedDeletes",
     "jdbcRewriteSqlMaxBatchSize",
     "jdbcUseLegacyPutHandler",
     "sink.insert.batch-size",
     "sink.insert.batch-byte-size",
-    "sink.insert.flush-interval-ms",
     "sink.insert.legacy-put-handler",
     "aggressive.enabled",
     "sink.aggressive-flush.enabled",
@@ -59,15 +59,21 @@ const TUNING: &[&str] = &[
     "connection.fixed.enabled",
     "connection.max-idle-ms",
     "jdbcConnectionMaxIdleMs",
-    "jdbcRetryCount",
     "jdbcRetrySleepInitMs",
     "jdbcRetrySleepStepMs",
-    "retry-count",
     "retry-sleep-step-ms",
     "jdbcMetaCacheTTL",
     "jdbcMetaAutoRefreshFactor",
     "meta-cache-ttl-ms",
     "sink.parallelism",
+    "async",
+    "lookup.async",
+    "jdbcReadBatchSize",
+    "jdbcReadBatchQueueSize",
+    "lookup.read.batch-size",
+    "lookup.read.batch-queue-size",
+    "lookup.read.column-table.enabled",
+    "lookup.filter-push-down.enabled",
 ];
 
 impl Hologres {
@@ -107,6 +113,10 @@ impl Hologres {
             options.only(name, &["true"], "changes to one key are folded wherever the result is the same");
         }
         options.only("ignore-non-persisted-options", &["true"], "a catalog keeps no options with its tables");
+        // No row waits longer than these allow.
+        options.duration("sink.insert.flush-interval-ms");
+        options.duration("jdbcWriteFlushInterval");
+        let lookup = lookup(&mut options);
         options.tuning(TUNING);
         options.finish();
 
@@ -115,6 +125,7 @@ impl Hologres {
             server: Postgres { host, port, user, password, database, tls: tls?, timeout, marker_schema },
             habits: Habits { schema, mode, types: types.unwrap_or(Types::Standard), properties },
             inserts_partially: inserts_partially.unwrap_or(false),
+            lookup,
         })
     }
 }
@@ -155,6 +166,30 @@ fn write_mode(options: &mut OptionReader<'_>) -> WriteMode {
         strips_nul: flag(options, ["sink.remove-u0000-in-text.enabled", "remove-u0000-in-text.enabled"])
             .unwrap_or(true),
     }
+}
+
+fn lookup(options: &mut OptionReader<'_>) -> Lookup {
+    for name in ["lookup.insert-if-not-exists", "insertIfNotExists"] {
+        options.only(name, &["false"], "a lookup never writes");
+    }
+    let strategy = options.choice("cache", Strategy::OLDER_NAMES).unwrap_or(Strategy::None);
+    let usual_size = (strategy == Strategy::Partial).then_some(10_000);
+    let millis = |options: &mut OptionReader<'_>, name| {
+        let millis = options.parse(name, Lookup::integer)?;
+        millis.try_into().ok().filter(|millis| *millis > 0).map(Duration::from_millis)
+    };
+    let retries = ["retry-count", "jdbcRetryCount"].map(|name| (name, Lookup::read_retries(options, name)));
+    let timeouts = ["lookup.read.timeout-ms", "jdbcReadTimeoutMs"].map(|name| (name, millis(options, name)));
+    let own = Lookup {
+        strategy,
+        max_rows: Lookup::read_max_rows(options, "cacheSize").or(usual_size),
+        ttl: millis(options, "cacheTTLMs"),
+        keeps_missing: options.flag("cacheEmpty"),
+        retries: agreed(options, retries).unwrap_or(10),
+        timeout: agreed(options, timeouts),
+        ..Lookup::default()
+    };
+    own.read(options)
 }
 
 fn flag(options: &mut OptionReader<'_>, names: [&'static str; 2]) -> Option<bool> {

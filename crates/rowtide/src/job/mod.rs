@@ -1,5 +1,6 @@
 //! From a job's files to its flows: the one place that knows every connector.
 
+mod dimensions;
 mod known;
 mod pipeline;
 #[cfg(test)]

@@ -7,7 +7,7 @@ use rowtide_core::error::{Findings, unknown};
 use rowtide_core::options::{Options, Setting};
 use rowtide_core::sink::Sink;
 use rowtide_core::{DataType, Error, Result, TableId};
-use rowtide_database::{Database, DatabaseSink};
+use rowtide_database::{Database, DatabaseSink, Lookup};
 use rowtide_filesystem::FileSink;
 use rowtide_jdbc::{Jdbc, Kind};
 use rowtide_mysql_sink::MySql;
@@ -60,6 +60,7 @@ pub struct DatabaseTable {
     /// For the table, if it has to be created.
     pub properties: Vec<(String, String)>,
     pub inserts_partially: bool,
+    pub lookup: Box<Lookup>,
 }
 
 impl DatabaseTable {
@@ -143,17 +144,25 @@ pub fn database_table(endpoint: &Endpoint, findings: &mut Findings) -> Option<Da
                     TableId::new(database?.value.trim(), table?.value.trim())
                 }
             };
-            Jdbc { kind: Kind::MySql, options, table, zone: None, is_legacy: false }
+            Jdbc { kind: Kind::MySql, options, table, zone: None, is_legacy: false, lookup: Lookup::default() }
         }
     };
-    let Jdbc { kind, options, table, zone, .. } = jdbc;
+    let Jdbc { kind, options, table, zone, lookup, .. } = jdbc;
     let database: Arc<dyn Database> = match kind {
         Kind::Postgres => Arc::new(Postgres::new(&options, findings)?),
         Kind::MySql => Arc::new(MySql::new(&options, findings)?),
         Kind::Sqlite => Arc::new(Sqlite::new(&options, findings)?),
     };
     let signature = format!("{kind:?} {zone:?} {}", signature(&options, |_, _| true));
-    Some(DatabaseTable { database, signature, name: table, zone, properties: Vec::new(), inserts_partially: false })
+    Some(DatabaseTable {
+        database,
+        signature,
+        name: table,
+        zone,
+        properties: Vec::new(),
+        inserts_partially: false,
+        lookup: lookup.into(),
+    })
 }
 
 fn hologres(endpoint: &Endpoint, findings: &mut Findings) -> Option<DatabaseTable> {
@@ -172,6 +181,7 @@ fn hologres(endpoint: &Endpoint, findings: &mut Findings) -> Option<DatabaseTabl
     let (hologres, name) = (Hologres::new(&options, findings)?, qualified(table.trim()));
     Some(DatabaseTable {
         inserts_partially: hologres.inserts_partially(),
+        lookup: hologres.lookup().into(),
         database: Arc::new(hologres),
         signature: format!("Hologres {}", signature(&options, |_, _| true)),
         name: TableId { schema: name.schema.or(Some(schema)), ..name },

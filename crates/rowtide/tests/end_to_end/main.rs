@@ -10,6 +10,7 @@ mod flows;
 mod hologres;
 mod job_files;
 mod kafka_steps;
+mod lookups;
 mod ownership;
 mod recovery;
 mod rig;
@@ -29,6 +30,7 @@ fn main() {
         evolution::trials(),
         flows::trials(),
         hologres::trials(),
+        lookups::trials(),
         ownership::trials(),
         recovery::trials(),
         scripts::cases(),

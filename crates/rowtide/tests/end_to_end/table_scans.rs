@@ -11,7 +11,7 @@ use rowtide_core::target::Amendment;
 use rowtide_core::{Column, DataType, Result, Table, TableId};
 use rowtide_database::{Database, DatabaseSource, describe};
 use rowtide_jdbc::{Jdbc, Kind};
-use rowtide_testkit::{ADMIN_PASSWORD, ADMIN_USER, Database as Server, Job, Postgres, Sqlite};
+use rowtide_testkit::{ADMIN_PASSWORD, ADMIN_USER, Database as Server, Job, MySql, Postgres, Sqlite};
 
 use crate::rig::{BINARY, Target, assert_mentions, usual_source};
 
@@ -23,43 +23,61 @@ crate::trials![
 ];
 
 /// The table `t` of a new database.
-struct Scene {
+pub struct Scene {
+    pub url: String,
+    pub jdbc: Jdbc,
+    pub runtime: tokio::runtime::Runtime,
     database: Arc<dyn Database>,
-    jdbc: Jdbc,
-    runtime: tokio::runtime::Runtime,
+    target: Target,
+    name: String,
     folder: Job,
 }
 
+pub fn database(jdbc: &Jdbc) -> Arc<dyn Database> {
+    let findings = &mut Findings::default();
+    let database: Arc<dyn Database> = match jdbc.kind {
+        Kind::Postgres => Arc::new(rowtide_postgres_sink::Postgres::new(&jdbc.options, findings).unwrap()),
+        Kind::MySql => Arc::new(rowtide_mysql_sink::MySql::new(&jdbc.options, findings).unwrap()),
+        Kind::Sqlite => Arc::new(rowtide_sqlite_sink::Sqlite::new(&jdbc.options, findings).unwrap()),
+    };
+    assert!(findings.problems.is_empty(), "{findings:?}");
+    database
+}
+
+fn mysql(target: Target) -> &'static MySql {
+    if target == Target::MySql { usual_source() } else { target.mysql() }
+}
+
 impl Scene {
-    fn new(target: Target, sql: &str, parameters: &str) -> Self {
+    pub fn new(target: Target, sql: &str, parameters: &str) -> Self {
         static SCENES: AtomicUsize = AtomicUsize::new(0);
         let (name, folder) = (format!("scan{}", SCENES.fetch_add(1, Ordering::Relaxed)), Job::empty(BINARY));
         let query = format!("?user={ADMIN_USER}&password={ADMIN_PASSWORD}&{parameters}");
         let url = match target {
             Target::Postgres => {
-                Postgres::shared().create_database(&name).run(sql);
+                Postgres::shared().create_database(&name);
                 format!("jdbc:postgresql://127.0.0.1:{}/{name}{query}", Postgres::shared().port())
             }
-            Target::Sqlite => {
-                Sqlite::at(folder.path("t.db")).run(sql);
-                format!("jdbc:sqlite:{}", folder.path("t.db").display())
-            }
+            Target::Sqlite => format!("jdbc:sqlite:{}", folder.path("t.db").display()),
             _ => {
-                usual_source().run(&format!(
-                    "CREATE DATABASE {name}; USE {name}; SET sql_mode = '', time_zone = '+00:00'; {sql}"
-                ));
-                format!("jdbc:mysql://127.0.0.1:{}/{name}{query}", usual_source().port())
+                mysql(target).run(&format!("CREATE DATABASE {name}"));
+                format!("jdbc:mysql://127.0.0.1:{}/{name}{query}", mysql(target).port())
             }
         };
-        let findings = &mut Findings::default();
-        let jdbc = Jdbc::read(&[("url", url.as_str()), ("table-name", "t")].into_iter().collect(), findings).unwrap();
-        let database: Arc<dyn Database> = match jdbc.kind {
-            Kind::Postgres => Arc::new(rowtide_postgres_sink::Postgres::new(&jdbc.options, findings).unwrap()),
-            Kind::MySql => Arc::new(rowtide_mysql_sink::MySql::new(&jdbc.options, findings).unwrap()),
-            Kind::Sqlite => Arc::new(rowtide_sqlite_sink::Sqlite::new(&jdbc.options, findings).unwrap()),
-        };
-        assert!(findings.problems.is_empty(), "{findings:?}");
-        Self { database, jdbc, runtime: tokio::runtime::Runtime::new().unwrap(), folder }
+        let options = [("url", url.as_str()), ("table-name", "t")].into_iter().collect();
+        let jdbc = Jdbc::read(&options, &mut Findings::default()).unwrap();
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let scene = Self { url, database: database(&jdbc), jdbc, runtime, target, name, folder };
+        scene.run(sql);
+        scene
+    }
+
+    pub fn run(&self, sql: &str) {
+        match self.target {
+            Target::Postgres => Postgres::shared().database(&self.name).run(sql),
+            Target::Sqlite => Sqlite::at(self.folder.path("t.db")).run(sql),
+            _ => mysql(self.target).run(&format!("USE {}; SET sql_mode = '', time_zone = '+00:00'; {sql}", self.name)),
+        }
     }
 
     fn described(&self, name: &TableId) -> Option<Table> {

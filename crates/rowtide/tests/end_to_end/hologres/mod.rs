@@ -1,6 +1,6 @@
 //! The Hologres sink, against PostgreSQL.
 
-mod stand_in;
+pub mod stand_in;
 
 use std::path::{Path, PathBuf};
 

@@ -31,9 +31,9 @@ pub use typing::common as common_type;
 /// The parts that formats and generators make their values with.
 pub mod values {
     pub use crate::calendar::{to_wall, truncate};
-    pub use crate::cast::read::{check_fineness, date, float, holds, java_trim, time};
+    pub use crate::cast::read::{check_fineness, date, float, holds, java_trim, time, timestamp};
     pub use crate::decimal::{POWERS, fits as decimal_fits, parse as parse_decimal};
-    pub use crate::json::{Form, Json, Member, Opened, write_list, write_string, write_stripped};
+    pub use crate::json::{Form, Json, Member, Opened, write_list, write_stripped};
     pub use crate::kernel::{Builder, Step, Stop, fail, shown};
 }
 

@@ -1,23 +1,40 @@
 //! Batches into messages.
 
-use arrow_array::Array;
-use rowtide_core::value::{Cell, Cells, Shape};
+use arrow_array::{Array, ArrayRef};
+use rowtide_core::value::{Cell, Cells, Shape, Value};
 use rowtide_core::{Batch, ChangeKind, DataType, Error, Result, Table};
 
 use crate::format::Kind;
-use crate::{Format, canal, csv, debezium, json};
+use crate::{Format, csv, json, raw};
 
 pub struct Encoder {
     name: &'static str,
     types: Vec<DataType>,
     writer: Writer,
+    /// What follows a message that is not a line.
+    ending: &'static str,
 }
 
 enum Writer {
     Csv(csv::Writer),
-    Json(json::Writer),
-    Debezium(json::Writer),
-    Canal(json::Writer),
+    Raw(raw::Settings),
+    /// With a wrapping for each kind of change, in their order.
+    Json(json::Writer, Option<Box<[Wrapping; 4]>>),
+}
+
+/// The text around the row of a change.
+#[derive(Clone)]
+pub(crate) struct Wrapping {
+    pub before: String,
+    /// The message starts with the old row of the update, and this follows it.
+    pub between: Option<String>,
+    pub after: String,
+}
+
+impl Wrapping {
+    pub fn around(before: impl Into<String>, after: impl Into<String>) -> Self {
+        Self { before: before.into(), between: None, after: after.into() }
+    }
 }
 
 /// A column of the batch that is being written.
@@ -31,60 +48,94 @@ impl Field<'_> {
         Cell { array: self.array, row }
     }
 
+    #[inline(always)]
+    pub fn value(&self, row: usize) -> Value<'_> {
+        self.cells.get(row)
+    }
+
     #[inline]
     pub fn shape(&self, row: usize, ty: &DataType) -> Shape<'_> {
-        if ty.is_nested() { self.cell(row).shape() } else { Shape::Flat(self.cells.get(row)) }
+        if ty.is_nested() { self.cell(row).shape() } else { Shape::Flat(self.value(row)) }
     }
 }
 
 impl Encoder {
     pub(crate) fn new(format: &Format, table: &Table) -> Result<Self> {
-        table.columns.iter().try_for_each(|column| format.check(&column.name, &column.ty))?;
-        let types: Vec<_> = table.columns.iter().map(|column| column.ty.clone()).collect();
-        let columns = table.columns.iter().map(|column| (column.name.clone(), column.ty.clone()));
         let writer = match format.kind.clone() {
-            Kind::Csv(settings) => Writer::Csv(csv::Writer::new(settings, types.clone())),
-            Kind::Json(settings) => Writer::Json(json::Writer::new(settings, columns)),
-            Kind::Debezium(_, own) if own.includes_schema => {
-                let refusal = Error::job("`debezium-json.schema-include` is for reading only");
-                return Err(refusal.remedy("remove the option from a table that is written"));
+            Kind::Csv(settings) => Writer::Csv(csv::Writer::new(settings, types(table))),
+            Kind::Raw(settings) => Writer::Raw(settings),
+            Kind::Json(settings, envelope) => {
+                let wrappings = envelope.map(|envelope| envelope.wrappings(settings.omits_nulls)).transpose()?;
+                Writer::Json(json::Writer::new(settings, table), wrappings.map(Box::new))
             }
-            Kind::Debezium(settings, _) => Writer::Debezium(json::Writer::new(settings, columns)),
-            Kind::Canal(settings, _) => Writer::Canal(json::Writer::new(settings, columns)),
         };
-        Ok(Self { name: format.name, types, writer })
+        Ok(Self { name: format.name, types: types(table), writer, ending: format.legacy.ending })
     }
 
-    /// Hands `emit` each row's number and its message, which has no line break at its end. Columns go by their place.
+    pub(crate) fn wrapped(name: &'static str, table: &Table, json: json::Settings, wrappings: [Wrapping; 4]) -> Self {
+        let writer = Writer::Json(json::Writer::new(json, table), Some(wrappings.into()));
+        Self { name, types: types(table), writer, ending: "" }
+    }
+
+    /// Gets ready to write rows of these arrays, which go by their place.
+    pub fn messages<'a>(&'a self, arrays: impl IntoIterator<Item = &'a ArrayRef>) -> Result<Messages<'a>> {
+        let fields: Vec<_> = arrays.into_iter().map(|array| Field { array, cells: Cells::new(array) }).collect();
+        if !fields.iter().map(|field| field.array.data_type().clone()).eq(self.types.iter().map(DataType::arrow)) {
+            return Err(Error::internal(format_args!("rows for the {} format have other types than it", self.name)));
+        }
+        Ok(Messages { encoder: self, fields })
+    }
+
+    /// Hands `emit` each row's number and its line, which has no line break at its end.
     pub fn encode(&self, batch: &Batch, mut emit: impl FnMut(usize, &[u8]) -> Result<()>) -> Result<()> {
-        let arrays = batch.columns().iter();
-        if !arrays.clone().map(|array| array.data_type().clone()).eq(self.types.iter().map(DataType::arrow)) {
-            return Err(Error::internal(format_args!("rows for {} have other types than it", batch.table().id)));
-        }
-        if matches!(self.writer, Writer::Csv(_) | Writer::Json(_)) && !batch.only_inserts() {
-            let refusal = Error::lasting(format!("the {} format cannot hold updates or deletes", self.name));
-            return Err(refusal.remedy("use debezium-json or canal-json"));
-        }
-        let fields: Vec<_> = arrays.map(|array| Field { array, cells: Cells::new(array) }).collect();
-        let mut message = Vec::new();
-        for (row, &kind) in batch.kinds().iter().enumerate() {
-            message.clear();
-            self.write(&fields, row, kind, &mut message)?;
-            emit(row, &message)?;
-        }
-        Ok(())
+        let (messages, mut buffer) = (self.messages(batch.columns())?, Vec::new());
+        batch.kinds().iter().enumerate().try_for_each(|(row, &kind)| {
+            let message = messages.get(row, kind, &mut buffer)?.unwrap_or_default();
+            emit(row, &message[..message.len().saturating_sub(self.ending.len())])
+        })
     }
+}
 
-    fn write(&self, fields: &[Field<'_>], row: usize, kind: ChangeKind, out: &mut Vec<u8>) -> Result<()> {
-        let (json, [before, after]) = match &self.writer {
-            Writer::Csv(csv) => return csv.row(fields, row, out),
-            Writer::Json(json) => (json, ["", ""]),
-            Writer::Debezium(json) => (json, debezium::wrapping(kind, json.settings.omits_nulls)),
-            Writer::Canal(json) => (json, canal::wrapping(kind)),
-        };
-        out.extend_from_slice(before.as_bytes());
-        json.row(fields, row, out)?;
-        out.extend_from_slice(after.as_bytes());
-        Ok(())
+fn types(table: &Table) -> Vec<DataType> {
+    table.columns.iter().map(|column| column.ty.clone()).collect()
+}
+
+/// The messages of one batch.
+pub struct Messages<'a> {
+    encoder: &'a Encoder,
+    fields: Vec<Field<'a>>,
+}
+
+impl Messages<'_> {
+    /// A row as a change of this kind, written over what `out` holds. `None` is `raw`'s NULL.
+    pub fn get<'o>(&self, row: usize, kind: ChangeKind, out: &'o mut Vec<u8>) -> Result<Option<&'o [u8]>> {
+        let Self { encoder, fields } = self;
+        out.clear();
+        match &encoder.writer {
+            Writer::Json(json, Some(wrappings)) => {
+                let Wrapping { before, between, after } = &wrappings[kind as usize];
+                out.extend_from_slice(before.as_bytes());
+                if let Some(between) = between {
+                    json.row(fields, row.saturating_sub(1), out)?;
+                    out.extend_from_slice(between.as_bytes());
+                }
+                json.row(fields, row, out)?;
+                out.extend_from_slice(after.as_bytes());
+            }
+            _ if kind != ChangeKind::Insert => {
+                let refusal = Error::lasting(format!("the {} format cannot hold updates or deletes", encoder.name));
+                return Err(refusal.remedy("use debezium-json or canal-json"));
+            }
+            Writer::Json(json, None) => json.row(fields, row, out)?,
+            Writer::Csv(csv) => {
+                csv.row(fields, row, out)?;
+                out.extend_from_slice(encoder.ending.as_bytes());
+            }
+            Writer::Raw(raw) => match fields[0].value(row) {
+                Value::Null => return Ok(None),
+                value => raw.encode(value, &encoder.types[0], out)?,
+            },
+        }
+        Ok(Some(out))
     }
 }

@@ -1,16 +1,19 @@
 //! Flink's formats. The unit is one message, which is a line of a file or a record of a topic.
 
-mod canal;
 mod csv;
-mod debezium;
 mod decoder;
 mod encoder;
 mod envelope;
+mod filler;
 mod format;
 mod json;
+mod legacy;
+mod pipeline;
+mod raw;
 mod rows;
 mod scalar;
 
 pub use decoder::Decoder;
-pub use encoder::Encoder;
+pub use encoder::{Encoder, Messages};
 pub use format::{Format, case_sensitive_pattern};
+pub use pipeline::PipelineFormats;

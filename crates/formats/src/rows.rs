@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use rowtide_core::metrics::Counter;
 use rowtide_core::value::Cells;
 use rowtide_core::{Batch, ChangeKind, Error, Result, Table};
 use rowtide_expr::values::{Builder, Step, Stop, fail};
@@ -45,20 +46,47 @@ impl Rows {
         let Self { table, columns, mut kinds } = std::mem::replace(self, Self::new(self.table.clone(), self.len()));
         let columns = columns.into_iter().map(Builder::finish).collect::<Result<Vec<_>>>()?;
         let key: Vec<_> = table.key.iter().map(|&column| Cells::new(&columns[column])).collect();
-        // Targets rely on an update staying within its key.
-        for row in 1..kinds.len() {
-            if kinds[row] == ChangeKind::UpdateAfter && key.iter().any(|cells| cells.get(row - 1) != cells.get(row)) {
-                (kinds[row - 1], kinds[row]) = (ChangeKind::Delete, ChangeKind::Insert);
-            }
+        // Targets rely on an update staying within its key, and on its two rows following each other.
+        for row in 0..kinds.len() {
+            let is_paired = |first: usize| {
+                kinds.get(first..first + 2) == Some(&[ChangeKind::UpdateBefore, ChangeKind::UpdateAfter])
+                    && key.iter().all(|cells| cells.get(first) == cells.get(first + 1))
+            };
+            kinds[row] = match kinds[row] {
+                ChangeKind::UpdateBefore if !is_paired(row) => ChangeKind::Delete,
+                ChangeKind::UpdateAfter if row == 0 || kinds[row - 1] != ChangeKind::UpdateBefore => ChangeKind::Insert,
+                kind => kind,
+            };
         }
         Ok(Batch::new(table, columns, kinds))
     }
 }
 
-/// Pushes a value, or NULL in place of a bad one if the job ignores errors.
-#[inline]
-pub fn tolerate(ignores_errors: bool, out: &mut Builder, push: impl FnOnce(&mut Builder) -> Step) -> Step {
-    if ignores_errors { out.or_null(|out| push(out).map_err(|_| Stop::Null)) } else { push(out) }
+/// Shared by all readers of one decoder.
+#[derive(Clone)]
+pub struct Tolerance {
+    pub ignores_errors: bool,
+    pub nulled: Arc<Counter>,
+}
+
+impl Tolerance {
+    pub fn new(ignores_errors: bool) -> Self {
+        Self { ignores_errors, nulled: Arc::default() }
+    }
+
+    /// Pushes a value, or NULL in place of a bad one if the job ignores errors.
+    #[inline]
+    pub fn push(&self, out: &mut Builder, push: impl FnOnce(&mut Builder) -> Step) -> Step {
+        if !self.ignores_errors {
+            return push(out);
+        }
+        out.or_null(|out| {
+            push(out).map_err(|_| {
+                self.nulled.add(1);
+                Stop::Null
+            })
+        })
+    }
 }
 
 #[cold]

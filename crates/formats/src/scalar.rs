@@ -12,17 +12,31 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
     GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
 );
 
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Times {
+    #[default]
+    Sql,
+    /// A `T` stands between date and time.
+    Iso,
+    /// And every time ends in `Z`.
+    Rfc3339,
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct Style {
-    /// A `T` stands between date and time.
-    pub iso: bool,
+    pub times: Times,
     /// Decimals have no exponent.
     pub plain_decimals: bool,
 }
 
 impl Style {
     fn separator(self) -> u8 {
-        if self.iso { b'T' } else { b' ' }
+        if self.times == Times::Sql { b' ' } else { b'T' }
+    }
+
+    /// What follows a time that is no moment.
+    fn zone(self) -> &'static str {
+        if self.times == Times::Rfc3339 { "Z" } else { "" }
     }
 
     #[inline]
@@ -47,8 +61,14 @@ impl Style {
                 return out.write(|out| BASE64.decode_vec(text, out).map_err(|_| self.unreadable(text, ty)));
             }
             DataType::Date => date(text).map(Value::Date),
-            DataType::Time(digits) => kept(values::time(text, 2), text, digits)?.map(Value::Time),
-            DataType::Timestamp(digits) => kept(self.timestamp(text), text, digits)?.map(Value::Timestamp),
+            DataType::Time(digits) => {
+                kept(text.strip_suffix(self.zone()).and_then(|text| values::time(text, 2)), text, digits)?
+                    .map(Value::Time)
+            }
+            DataType::Timestamp(digits) => {
+                kept(text.strip_suffix(self.zone()).and_then(|text| self.timestamp(text)), text, digits)?
+                    .map(Value::Timestamp)
+            }
             DataType::TimestampLtz(digits) => {
                 kept(text.strip_suffix('Z').and_then(|text| self.timestamp(text)), text, digits)?.map(Value::Instant)
             }
@@ -60,16 +80,16 @@ impl Style {
 
     fn timestamp(self, text: &str) -> Option<i64> {
         let (day, time) = text.split_once(char::from(self.separator()))?;
-        Some(temporal::timestamp(date(day)?, values::time(time, if self.iso { 2 } else { 3 })?))
+        Some(temporal::timestamp(date(day)?, values::time(time, if self.times == Times::Sql { 3 } else { 2 })?))
     }
 
     #[cold]
     pub fn unreadable(self, text: &str, ty: &DataType) -> Stop {
-        let separator = char::from(self.separator());
+        let (separator, zone) = (char::from(self.separator()), self.zone());
         let remedy = match ty {
             DataType::Date => "write it like `2024-02-29`".into(),
-            DataType::Time(_) => "write it like `13:45:10`".into(),
-            DataType::Timestamp(_) => format!("write it like `2024-02-29{separator}13:45:10.123`"),
+            DataType::Time(_) => format!("write it like `13:45:10{zone}`"),
+            DataType::Timestamp(_) => format!("write it like `2024-02-29{separator}13:45:10.123{zone}`"),
             DataType::TimestampLtz(_) => format!("write it in UTC, like `2024-02-29{separator}13:45:10.123Z`"),
             _ if ty.is_binary() => "write it in base64".into(),
             _ => "mend the value or the column's type".to_owned(),
@@ -85,13 +105,16 @@ impl Style {
             Value::Bytes(bytes) => out.extend_from_slice(BASE64.encode(bytes).as_bytes()),
             Value::Decimal { unscaled, scale } if !self.plain_decimals => values::write_stripped(unscaled, scale, out),
             Value::Decimal { scale, .. } => write_trimmed(value, scale > 0, out),
-            Value::Time(micros) => write_trimmed(value, micros % MICROS_PER_SECOND != 0, out),
+            Value::Time(micros) => {
+                write_trimmed(value, micros % MICROS_PER_SECOND != 0, out);
+                out.extend((self.times == Times::Rfc3339).then_some(b'Z'));
+            }
             Value::Timestamp(micros) | Value::Instant(micros) => {
                 let (days, time) = temporal::timestamp_parts(micros);
                 Value::Date(days).write(out);
                 out.push(self.separator());
-                self.write(Value::Time(time), ty, out);
-                out.extend(matches!(value, Value::Instant(_)).then_some(b'Z'));
+                write_trimmed(Value::Time(time), time % MICROS_PER_SECOND != 0, out);
+                out.extend((matches!(value, Value::Instant(_)) || self.times == Times::Rfc3339).then_some(b'Z'));
             }
             _ => java::write(value, out),
         }

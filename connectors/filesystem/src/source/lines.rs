@@ -71,7 +71,7 @@ impl Lines {
                 Err(Error::lasting("the record is longer than 64 MB")
                     .remedy("put each record on its own line, and close every quote"))
             } else if self.has_ended {
-                self.decoder.message(line)
+                self.decoder.end()
             } else {
                 self.decoder.line(line)
             };

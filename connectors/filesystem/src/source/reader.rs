@@ -57,7 +57,10 @@ impl FileReader {
         let constants = columns.constants(file, &metadata, &config.default_partition);
         let constants = constants.map_err(|error| error.within(file.path.display()))?;
         while !lines.has_ended && !context.stop.is_cancelled() {
+            let (skipped, nulled) = (lines.decoder.skipped(), lines.decoder.nulled());
             let batch = block_in_place(|| columns.complete(&lines.next_batch()?, &constants))?;
+            context.metrics.messages_skipped.add(lines.decoder.skipped() - skipped);
+            context.metrics.fields_nulled.add(lines.decoder.nulled() - nulled);
             self.progress.current = (!lines.has_ended).then(|| (file.name.clone(), lines.place));
             self.progress.done.extend(lines.has_ended.then(|| file.name.clone()));
             if !batch.is_empty() {

@@ -6,7 +6,7 @@ use std::fmt;
 use indexmap::IndexMap;
 use rowtide_core::java;
 use rowtide_core::value::Value;
-use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::write::{write_list, write_object, write_string};
@@ -55,11 +55,19 @@ impl<'a> Json<'a> {
         serde_json::Deserializer::from_str(text).into_iter::<&RawValue>().next()?.ok().map(|raw| Self(raw.get()))
     }
 
-    /// Checks an object and opens it, in one pass.
-    pub fn members(text: &'a str) -> serde_json::Result<Vec<Member<'a>>> {
+    /// Checks an object and visits its members, in one pass.
+    #[inline]
+    pub fn each_member(text: &'a str, visit: impl FnMut(Cow<'a, str>, Self)) -> serde_json::Result<()> {
         let mut reader = serde_json::Deserializer::from_str(text);
-        let members = reader.deserialize_map(Members)?;
-        reader.end().map(|()| members)
+        reader.deserialize_map(Members(visit))?;
+        reader.end()
+    }
+
+    /// The same for an array.
+    pub fn each_element(text: &'a str, visit: impl FnMut(Self)) -> serde_json::Result<()> {
+        let mut reader = serde_json::Deserializer::from_str(text);
+        reader.deserialize_seq(Elements(visit))?;
+        reader.end()
     }
 
     pub fn is_scalar(self) -> bool {
@@ -67,18 +75,21 @@ impl<'a> Json<'a> {
     }
 
     pub fn open(self) -> Opened<'a> {
+        let (mut elements, mut members) = (Vec::new(), Vec::new());
         let opened = match self.0.as_bytes().first() {
-            Some(b'[') => serde_json::from_str::<Vec<&RawValue>>(self.0)
-                .map(|raw| Opened::Array(raw.iter().map(|raw| Json(raw.get())).collect())),
-            Some(b'{') => Self::members(self.0).map(Opened::Object),
+            Some(b'[') => Self::each_element(self.0, |item| elements.push(item)).map(|()| Opened::Array(elements)),
+            Some(b'{') => {
+                Self::each_member(self.0, |key, value| members.push((key, value))).map(|()| Opened::Object(members))
+            }
             _ => Ok(Opened::Scalar),
         };
         opened.unwrap_or(Opened::Scalar)
     }
 
     pub fn member(self, name: &str) -> Option<Self> {
-        let Opened::Object(members) = self.open() else { return None };
-        members.into_iter().rev().find(|(key, _)| key == name).map(|(_, value)| value)
+        let mut found = None;
+        Self::each_member(self.0, |key, value| found = (key == name).then_some(value).or(found)).ok()?;
+        found
     }
 
     /// The text of a string, and any other value as it is. Nothing for `null`.
@@ -134,20 +145,37 @@ impl<'a> Json<'a> {
 #[derive(serde::Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
-struct Members;
+struct Members<F>(F);
 
-impl<'a> Visitor<'a> for Members {
-    type Value = Vec<Member<'a>>;
+impl<'a, F: FnMut(Cow<'a, str>, Json<'a>)> Visitor<'a> for Members<F> {
+    type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object")
     }
 
-    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut members = Vec::with_capacity(16);
+    #[inline]
+    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<(), A::Error> {
         while let Some((key, value)) = map.next_entry::<Text<'a>, &'a RawValue>()? {
-            members.push((key.0, Json(value.get())));
+            self.0(key.0, Json(value.get()));
         }
-        Ok(members)
+        Ok(())
+    }
+}
+
+struct Elements<F>(F);
+
+impl<'a, F: FnMut(Json<'a>)> Visitor<'a> for Elements<F> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an array")
+    }
+
+    fn visit_seq<A: SeqAccess<'a>>(mut self, mut elements: A) -> Result<(), A::Error> {
+        while let Some(element) = elements.next_element::<&'a RawValue>()? {
+            self.0(Json(element.get()));
+        }
+        Ok(())
     }
 }

@@ -6,4 +6,4 @@ mod write;
 
 pub use document::{Form, Json, Member, Opened};
 pub use path::Path;
-pub use write::{Style, to_json, write, write_list, write_object, write_string, write_stripped};
+pub use write::{Style, to_json, write, write_list, write_object, write_stripped};

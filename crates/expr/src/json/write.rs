@@ -121,7 +121,9 @@ fn write_flat(value: Value<'_>, style: Style, out: &mut Vec<u8>) {
 /// As Java's `BigDecimal` prints once its last zeros are stripped: 100 is `1E+2`.
 pub fn write_stripped(mut unscaled: i128, scale: u8, out: &mut Vec<u8>) {
     let mut scale = if unscaled == 0 { 0 } else { i32::from(scale) };
-    while unscaled != 0 && unscaled % 10 == 0 {
+    // Dividing 128 bits is slow, and most numbers have fewer.
+    let ends_in_zero = |number: i128| i64::try_from(number).map_or_else(|_| number % 10 == 0, |small| small % 10 == 0);
+    while unscaled != 0 && ends_in_zero(unscaled) {
         (unscaled, scale) = (unscaled / 10, scale - 1);
     }
     let after_first = unscaled.unsigned_abs().checked_ilog10().unwrap_or(0) as i32;

@@ -8,7 +8,7 @@ mod write;
 use rowtide_core::options::OptionReader;
 use rowtide_core::{DataType, Error, Result};
 
-use crate::scalar::Style;
+use crate::scalar::{Style, Times};
 pub use read::Reader;
 pub use write::Writer;
 
@@ -48,7 +48,7 @@ impl Settings {
             allows_comments: options.flag("allow-comments").unwrap_or(false),
             element_delimiter: options.parse("array-element-delimiter", character).unwrap_or(';').into(),
             null: options.parse("null-literal", |text| Ok(text.to_owned())),
-            style: Style { iso: false, plain_decimals },
+            style: Style { times: Times::Sql, plain_decimals },
         }
     }
 }

@@ -7,23 +7,23 @@ use rowtide_expr::values::{Builder, Step, fail};
 
 use super::Settings;
 use super::split::Record;
-use crate::envelope::no_metadata;
-use crate::rows::{Rows, tolerate, within};
+use crate::filler::no_metadata;
+use crate::rows::{Rows, Tolerance, within};
 
 pub struct Reader {
     settings: Settings,
     types: Vec<DataType>,
-    ignores_errors: bool,
+    tolerance: Tolerance,
     record: Record,
 }
 
 impl Reader {
-    pub fn new(table: &Table, settings: Settings, ignores_errors: bool) -> Result<Self> {
+    pub fn new(table: &Table, settings: Settings, tolerance: Tolerance) -> Result<Self> {
         if let Some(key) = table.columns.iter().find_map(|column| column.name.strip_prefix(METADATA_PREFIX)) {
             return Err(no_metadata(key));
         }
         let types = table.columns.iter().map(|column| column.ty.clone()).collect();
-        Ok(Self { settings, types, ignores_errors, record: Record::default() })
+        Ok(Self { settings, types, tolerance, record: Record::default() })
     }
 
     /// Whether it waits for the next line of a record.
@@ -56,9 +56,12 @@ impl Reader {
     fn push(&self, fields: usize, rows: &mut Rows) -> Step {
         let columns = self.types.len();
         let ends_in_delimiter = fields == columns + 1 && self.record.field(columns) == Some("");
-        if (fields > columns && !ends_in_delimiter) || (fields < columns && !self.ignores_errors) {
+        if (fields > columns && !ends_in_delimiter) || (fields < columns && !self.tolerance.ignores_errors) {
             let cause = format!("the table has {columns} columns, but the record has fields for {fields}");
             return Err(fail(cause, "check the columns and `csv.field-delimiter`"));
+        }
+        if fields < columns {
+            self.tolerance.nulled.add((columns - fields) as u64);
         }
         rows.push(ChangeKind::Insert, |column, out| self.value(self.record.field(column), &self.types[column], out))
     }
@@ -68,7 +71,7 @@ impl Reader {
         let has_empty_value = || ty.is_text() || ty.is_binary() || matches!(ty, DataType::Boolean | DataType::Array(_));
         match text.filter(|&text| Some(text) != self.settings.null.as_deref()) {
             Some(text) if !text.is_empty() || has_empty_value() => {
-                tolerate(self.ignores_errors, out, |out| self.present(text, ty, out))
+                self.tolerance.push(out, |out| self.present(text, ty, out))
             }
             _ => out.push(Value::Null),
         }
@@ -80,7 +83,7 @@ impl Reader {
             DataType::Array(element) => {
                 out.list(|out| parts().try_for_each(|part| self.value(Some(part), element, out)))
             }
-            DataType::Row(fields) if self.ignores_errors || parts().count() == fields.len() => {
+            DataType::Row(fields) if self.tolerance.ignores_errors || parts().count() == fields.len() => {
                 let mut parts = parts();
                 out.row(|place, out| {
                     let (name, ty) = &fields[place];

@@ -6,11 +6,15 @@ use foldhash::HashMap;
 use indexmap::IndexMap;
 use rowtide_core::DataType;
 use rowtide_core::value::Value;
-use rowtide_expr::values::{Builder, Form, Json, Member, Opened, Step, fail};
-use serde_json::value::RawValue;
+use rowtide_expr::values::{self, Builder, Form, Json, Member, Opened, Step, fail};
+use smallvec::SmallVec;
 
 use super::Settings;
-use crate::rows::{malformed, tolerate, within};
+use crate::rows::{Tolerance, malformed, within};
+
+/// The value of each field of a row. Only a very wide one needs the heap.
+pub type Arranged<'m> = SmallVec<[Option<Json<'m>>; 128]>;
+pub type Members<'m> = SmallVec<[Member<'m>; 16]>;
 
 /// Reads the values of one type.
 pub struct Reader {
@@ -20,12 +24,12 @@ pub struct Reader {
     /// The places of a row's fields.
     places: HashMap<String, usize>,
     settings: Settings,
-    ignores_errors: bool,
+    tolerance: Tolerance,
 }
 
 impl Reader {
-    pub fn new(ty: &DataType, settings: Settings, ignores_errors: bool) -> Self {
-        let child = |ty| Self::new(ty, settings, ignores_errors);
+    pub fn new(ty: &DataType, settings: Settings, tolerance: &Tolerance) -> Self {
+        let child = |ty| Self::new(ty, settings, tolerance);
         let (children, places) = match ty {
             DataType::Array(inner) | DataType::Map(_, inner) => (vec![child(inner)], HashMap::default()),
             DataType::Row(fields) => {
@@ -33,21 +37,23 @@ impl Reader {
             }
             _ => Default::default(),
         };
-        Self { ty: ty.clone(), children, places, settings, ignores_errors }
+        Self { ty: ty.clone(), children, places, settings, tolerance: tolerance.clone() }
     }
 
-    /// For each field of a row, the last of `members` that has its name.
-    pub fn arrange<'a, 'm: 'a>(&self, members: impl IntoIterator<Item = &'a Member<'m>>) -> Vec<Option<Json<'m>>> {
-        let DataType::Row(fields) = &self.ty else { return Vec::new() };
-        let (mut values, mut next) = (vec![None; fields.len()], 0);
-        for (key, value) in members {
+    /// Puts each member of `object` in the place of its field, over what is there.
+    #[inline]
+    pub fn arrange<'m>(&self, object: &'m str, values: &mut Arranged<'m>) -> Step {
+        let DataType::Row(fields) = &self.ty else { return Ok(()) };
+        values.resize(fields.len(), None);
+        let (values, mut next) = (values.as_mut_slice(), 0);
+        let read = Json::each_member(object, |key, value| {
             // Members mostly come in the order of the fields, which saves the look-up.
-            let in_order = fields.get(next).is_some_and(|(name, _)| name == key).then_some(next);
+            let in_order = fields.get(next).is_some_and(|(name, _)| *name == key).then_some(next);
             if let Some(place) = in_order.or_else(|| self.places.get(key.as_ref()).copied()) {
-                (values[place], next) = (Some(*value), place + 1);
+                (values[place], next) = (Some(value), place + 1);
             }
-        }
-        values
+        });
+        read.map_err(|error| not_json("an object", &error))
     }
 
     #[inline]
@@ -65,7 +71,13 @@ impl Reader {
     pub fn read(&self, json: Json<'_>, out: &mut Builder) -> Step {
         match json.0 {
             "null" => out.push(Value::Null),
-            _ => tolerate(self.ignores_errors, out, |out| self.present(json, out)),
+            digits
+                if self.ty.is_integer()
+                    && let Some(number) = digits.parse().ok().filter(|&number| values::holds(&self.ty, number)) =>
+            {
+                out.push(Value::Int(number))
+            }
+            _ => self.tolerance.push(out, |out| self.present(json, out)),
         }
     }
 
@@ -82,11 +94,11 @@ impl Reader {
     }
 
     fn nested(&self, json: Json<'_>, out: &mut Builder) -> Step {
-        match (&self.ty, json.open()) {
-            (DataType::Array(_), Opened::Array(items)) => {
-                out.list(|out| items.into_iter().try_for_each(|item| self.children[0].read(item, out)))
+        match &self.ty {
+            DataType::Array(_) if json.0.starts_with('[') => {
+                out.list(|out| elements(json.0)?.into_iter().try_for_each(|item| self.children[0].read(item, out)))
             }
-            (DataType::Map(..), Opened::Object(members)) => out.list(|out| {
+            DataType::Map(..) if let Opened::Object(members) = json.open() => out.list(|out| {
                 members.into_iter().collect::<IndexMap<_, _>>().into_iter().try_for_each(|(key, value)| {
                     out.entry(|part, out| match part {
                         0 => out.push(Value::Text(&key)),
@@ -94,8 +106,9 @@ impl Reader {
                     })
                 })
             }),
-            (DataType::Row(fields), Opened::Object(members)) => {
-                let values = self.arrange(&members);
+            DataType::Row(fields) if json.0.starts_with('{') => {
+                let mut values = Arranged::new();
+                self.arrange(json.0, &mut values)?;
                 out.row(|place, out| {
                     self.field(place, values[place], out).map_err(|stop| within(stop, "field", &fields[place].0))
                 })
@@ -110,21 +123,23 @@ fn without_fraction(json: Json<'_>) -> Option<Cow<'_, str>> {
     if !json.0.bytes().any(|byte| matches!(byte, b'.' | b'e' | b'E')) {
         return None;
     }
-    let number: f64 = json.0.parse().ok()?;
+    json.0.parse::<f64>().ok()?;
     Some(match json.0.split_once('.') {
         Some((whole, fraction)) if !fraction.contains(['e', 'E']) => whole.into(),
-        _ => format!("{:.0}", number.trunc()).into(),
+        // A double would lose digits.
+        _ => (values::parse_decimal(json.0, 18)?? / 10i128.pow(18)).to_string().into(),
     })
 }
 
-/// The members of what should be an object, and may not even be JSON.
-pub fn members(text: &str) -> Step<Vec<Member<'_>>> {
-    Json::members(text).map_err(|error| not_json("an object", &error))
+/// Of what should be an object, and may not even be JSON.
+pub fn add_members<'m>(text: &'m str, members: &mut Members<'m>) -> Step {
+    Json::each_member(text, |key, value| members.push((key, value))).map_err(|error| not_json("an object", &error))
 }
 
-pub fn elements(text: &str) -> Step<Vec<Json<'_>>> {
-    let elements: Vec<&RawValue> = serde_json::from_str(text).map_err(|error| not_json("an array", &error))?;
-    Ok(elements.into_iter().map(|raw| Json(raw.get())).collect())
+pub fn elements(text: &str) -> Step<SmallVec<[Json<'_>; 8]>> {
+    let mut elements = SmallVec::new();
+    Json::each_element(text, |element| elements.push(element)).map_err(|error| not_json("an array", &error))?;
+    Ok(elements)
 }
 
 #[cold]

@@ -1,21 +1,31 @@
 //! Runs the files in `cases/`. `table` and `with` declare a table, and `<` gives it a message, in which `⏎` is a line
-//! break. The indented answer has each row that is read, and after `>` how it is written. `ROWTIDE_REWRITE=1` renews them.
+//! break and `0x` starts bytes. The indented answer has each row that is read, and after `>` how it is written.
+//! ` & ` parts the messages of one batch. `ROWTIDE_REWRITE=1` renews them.
 
 use rowtide_core::Result;
 use rowtide_core::value::Value;
 
 use crate::{declare, encode, file};
 
+fn bytes(message: &str) -> Vec<u8> {
+    match message.strip_prefix("0x") {
+        Some(hex) => (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()).collect(),
+        None => message.replace('⏎', "\n").into(),
+    }
+}
+
 fn answer(columns: &str, options: &str, message: &str) -> Result<Vec<String>> {
     let (format, table) = declare(columns, options)?;
     let mut decoder = format.decoder(table)?;
-    if let Err(error) = decoder.message(message.replace('⏎', "\n").as_bytes()) {
+    if let Err(error) = message.split(" & ").try_for_each(|message| decoder.message(&bytes(message))) {
         assert_eq!(decoder.take()?.len(), 0, "{message} left rows behind");
         return Err(error);
     }
     let batch = decoder.take()?;
     let cell = |row, column| match batch.cells(column).get(row) {
-        Value::Text(text) if batch.table().columns[column].ty.is_text() => format!("'{}'", text.replace('\t', "⇥")),
+        Value::Text(text) if batch.table().columns[column].ty.is_text() => {
+            format!("'{}'", text.replace('\t', "⇥").replace(|c: char| c.is_control() && c != '\n', "·"))
+        }
         value => value.to_string(),
     };
     let row = |row: usize| {
@@ -23,6 +33,7 @@ fn answer(columns: &str, options: &str, message: &str) -> Result<Vec<String>> {
         format!("{}[{}]", batch.kinds()[row].symbol(), cells.join(", "))
     };
     let mut lines: Vec<_> = (0..batch.len()).map(row).collect();
+    lines.extend((decoder.nulled() > 0).then(|| format!("made NULL: {}", decoder.nulled())));
     if batch.is_empty() {
         lines.push(if decoder.skipped() > 0 { "skipped" } else { "nothing" }.into());
     } else if !options.contains('@') {

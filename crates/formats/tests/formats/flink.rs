@@ -29,9 +29,8 @@ fn writes_csv_as_flink_does() {
 }
 
 #[test]
-fn writes_json_as_flink_does_but_leaves_emoji_unescaped() {
-    let wanted: Vec<_> = lines("written.json").iter().map(|line| line.replace(r"\uD83D\uDE42", "🙂")).collect();
-    assert_eq!(rewritten("format=json"), wanted);
+fn writes_json_as_flink_does() {
+    assert_eq!(rewritten("format=json"), lines("written.json"));
 }
 
 #[test]

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use rowtide_core::error::Findings;
 use rowtide_core::options::Options;
 use rowtide_core::table::METADATA_PREFIX;
+use rowtide_core::value::Value;
 use rowtide_core::{Batch, Column, DataType, Error, Result, Table, TableId};
 use rowtide_formats::Format;
 
@@ -39,7 +40,8 @@ fn declare(columns: &str, options: &str) -> Result<(Format, Arc<Table>)> {
 fn encode(format: &Format, batch: &Batch) -> Result<Vec<String>> {
     let mut messages = Vec::new();
     format.encoder(batch.table())?.encode(batch, |_, message| {
-        messages.push(String::from_utf8(message.to_vec()).unwrap());
+        let text = std::str::from_utf8(message).ok().filter(|text| !text.contains(|c| matches!(c, ..'\t')));
+        messages.push(text.map_or_else(|| format!("0x{}", Value::Bytes(message)), String::from));
         Ok(())
     })?;
     Ok(messages)

@@ -112,10 +112,15 @@ fn local(page: &mut Page) {
     page.section("print", "See [sql.md](sql.md#print-and-select).", "the print", |it| Style::new(none, it));
     let about = "It also needs `format`. See [files.md](files.md).";
     page.section("filesystem", about, "the filesystem", |it| FileSource::new(table(&[]), none, it));
-    for format in ["json", "csv", "debezium-json", "canal-json"] {
-        let about = format!("Each name follows `{format}.`. See [files.md](files.md#formats).");
+    for format in ["json", "csv", "raw", "debezium-json", "canal-json", "maxwell-json", "ogg-json", "changelog-json"] {
+        let about = format!("Each name follows `{format}.`. See [formats.md](formats.md#options).");
         let read = |it: &mut Findings| FileSource::new(table(&[]), &given(&[("format", format)]), it);
         page.section(&format!("The {format} format"), &about, &format!("the {format} format"), read);
+    }
+    for format in ["json", "csv"] {
+        let about = "Each name follows `format.`. See [formats.md](formats.md#legacy-options).";
+        let read = |it: &mut Findings| FileSource::new(table(&[]), &given(&[("format.type", format)]), it);
+        page.section(&format!("The {format} format, with `format.type`"), about, "the legacy", read);
     }
     page.section("datagen", "See [files.md](files.md#datagen).", "the datagen", |it| {
         Datagen::new(table(&[]), none, it)

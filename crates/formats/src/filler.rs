@@ -3,10 +3,10 @@
 use rowtide_core::table::METADATA_PREFIX;
 use rowtide_core::value::Value;
 use rowtide_core::{ChangeKind, DataType, Error, Result, Table, temporal};
-use rowtide_expr::values::{Builder, Json, Member, Step};
+use rowtide_expr::values::{self, Builder, Json, Member, Step};
 
-use crate::json::{self, Reader};
-use crate::rows::{Rows, malformed, tolerate};
+use crate::json::{self, Arranged, Reader};
+use crate::rows::{Rows, Tolerance, malformed};
 
 pub struct Metadatum {
     pub key: &'static str,
@@ -18,8 +18,11 @@ pub struct Metadatum {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Holds {
     Text,
-    /// Milliseconds since 1970.
-    Moment,
+    /// A moment, counted since 1970.
+    Millis,
+    Seconds,
+    /// A moment, as a date and a time.
+    UtcTime,
     Texts,
     TextsByName,
     NumbersByName,
@@ -34,7 +37,8 @@ impl Metadatum {
         let text = || Box::new(DataType::String);
         match self.holds {
             Holds::Text => DataType::String,
-            Holds::Moment => DataType::TimestampLtz(3),
+            Holds::Millis | Holds::Seconds => DataType::TimestampLtz(3),
+            Holds::UtcTime => DataType::TimestampLtz(6),
             Holds::Texts => DataType::Array(text()),
             Holds::TextsByName => DataType::Map(text(), text()),
             Holds::NumbersByName => DataType::Map(text(), DataType::Int.into()),
@@ -50,7 +54,7 @@ enum Origin {
 pub struct Filler {
     row: Reader,
     origins: Vec<Origin>,
-    ignores_errors: bool,
+    tolerance: Tolerance,
 }
 
 impl Filler {
@@ -58,7 +62,7 @@ impl Filler {
         table: &Table,
         offered: &'static [Metadatum],
         settings: json::Settings,
-        ignores_errors: bool,
+        tolerance: &Tolerance,
     ) -> Result<Self> {
         let (mut fields, mut origins) = (Vec::new(), Vec::new());
         for column in &table.columns {
@@ -68,20 +72,20 @@ impl Filler {
                 continue;
             };
             let metadatum = Metadatum::find(offered, key).ok_or_else(|| no_metadata(key))?;
-            origins.push(Origin::Metadata(metadatum, Reader::new(&metadatum.data_type(), settings, ignores_errors)));
+            origins.push(Origin::Metadata(metadatum, Reader::new(&metadatum.data_type(), settings, tolerance)));
         }
-        Ok(Self { row: Reader::new(&DataType::Row(fields), settings, ignores_errors), origins, ignores_errors })
+        Ok(Self {
+            row: Reader::new(&DataType::Row(fields), settings, tolerance),
+            origins,
+            tolerance: tolerance.clone(),
+        })
     }
 
-    /// Adds the row that `members` make. Of two with one name, the later counts.
-    pub fn push<'a, 'm: 'a>(
-        &self,
-        kind: ChangeKind,
-        members: impl IntoIterator<Item = &'a Member<'m>>,
-        envelope: &[Member<'_>],
-        rows: &mut Rows,
-    ) -> Step {
-        let values = self.row.arrange(members);
+    /// Adds the row that the members of `objects` make. Of two with one name, the later counts.
+    #[inline]
+    pub fn push(&self, kind: ChangeKind, objects: &[&str], envelope: &[Member<'_>], rows: &mut Rows) -> Step {
+        let mut values = Arranged::new();
+        objects.iter().try_for_each(|object| self.row.arrange(object, &mut values))?;
         rows.push(kind, |column, out| match &self.origins[column] {
             &Origin::Field(place) => self.row.field(place, values[place], out),
             Origin::Metadata(metadatum, reader) => {
@@ -89,8 +93,8 @@ impl Filler {
                 match start.and_then(|start| metadatum.path[1..].iter().try_fold(start, |json, name| json.member(name)))
                 {
                     None | Some(Json("null")) => out.push(Value::Null),
-                    Some(json) if metadatum.holds == Holds::Moment => {
-                        tolerate(self.ignores_errors, out, |out| moment(json, out))
+                    Some(json) if matches!(metadatum.holds, Holds::Millis | Holds::Seconds | Holds::UtcTime) => {
+                        self.tolerance.push(out, |out| moment(json, metadatum.holds, out))
                     }
                     Some(json) => reader.read(json, out),
                 }
@@ -103,10 +107,16 @@ pub fn no_metadata(key: &str) -> Error {
     Error::job(format!("the table has no metadata `{key}`")).remedy("remove the column")
 }
 
-fn moment(json: Json<'_>, out: &mut Builder) -> Step {
-    let micros = json.unquoted().and_then(|millis| millis.parse::<i64>().ok()?.checked_mul(1000));
+fn moment(json: Json<'_>, holds: Holds, out: &mut Builder) -> Step {
+    let text = json.unquoted().unwrap_or_default();
+    let counted = |unit| text.parse::<i64>().ok()?.checked_mul(unit);
+    let (micros, form) = match holds {
+        Holds::Millis => (counted(1000), "a count of milliseconds"),
+        Holds::Seconds => (counted(temporal::MICROS_PER_SECOND), "a count of seconds"),
+        _ => (values::timestamp(&text, &[' ', 'T']), "a date and a time"),
+    };
     let micros = micros.filter(|&micros| temporal::is_possible_moment(micros));
-    out.push(Value::Instant(micros.ok_or_else(|| malformed("it is not a count of milliseconds"))?))
+    out.push(Value::Instant(micros.ok_or_else(|| malformed(format!("it is not {form}")))?))
 }
 
 /// The last member of this name, unless it is `null`.

@@ -2,3 +2,6 @@
 
 pub mod client;
 pub mod config;
+mod source;
+
+pub use source::{KafkaSource, metadata_type as read_metadata_type};

@@ -99,6 +99,10 @@ impl Format {
         self.name
     }
 
+    pub fn ignores_errors(&self) -> bool {
+        self.ignores_errors
+    }
+
     /// Whether its messages can be updates and deletes.
     pub fn is_changelog(&self) -> bool {
         matches!(self.kind, Kind::Json(_, Some(_)))

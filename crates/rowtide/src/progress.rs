@@ -116,6 +116,12 @@ impl Progress {
         if nulled.0 > 0 {
             tracing::warn!("{nulled} zero or impossible dates became NULL");
         }
+        if let skipped @ 1.. = self.total(|m| &m.messages_skipped) {
+            tracing::warn!("bad messages skipped, as `ignore-parse-errors` is set: {}", HumanCount(skipped));
+        }
+        if let fields @ 1.. = self.total(|m| &m.fields_nulled) {
+            tracing::warn!("bad fields made NULL, as `ignore-parse-errors` is set: {}", HumanCount(fields));
+        }
         if let Some(ending) = ending {
             tracing::info!(
                 "{ending} and checkpointed: {rows} rows copied and {changes} changes applied in {:.1?}",

@@ -14,7 +14,7 @@ pub fn redact(text: &str) -> String {
         let value = after.trim_start_matches(QUOTES).trim_start().trim_start_matches(['=', ':']).trim_start();
         let between = &after[..after.len() - value.len()];
         let is_option = between.starts_with('\'') || between.contains(['=', ':']);
-        let length = match is_option && name.len() < 200 && is_secret(name) && !value.starts_with("'${") {
+        let length = match is_option && name.len() < 200 && may_be_secret(name) && !value.starts_with("'${") {
             true => value_length(value),
             false => 0,
         };
@@ -24,6 +24,12 @@ pub fn redact(text: &str) -> String {
         rest = &rest[kept + length..];
     }
     shown + rest
+}
+
+/// The legacy `connector.properties.0.value` may be of any property, which another option names.
+fn may_be_secret(name: &str) -> bool {
+    let name = name.to_lowercase();
+    is_secret(&name) || (name.starts_with("connector.properties.") && name.ends_with(".value"))
 }
 
 /// To the end of its line, unless it is plain that the next option starts earlier.

@@ -18,6 +18,7 @@ use rowtide_core::{Error, Result};
 pub use self::cluster::Cluster;
 pub use self::monitor::{Monitor, explain};
 use self::security::Security;
+pub use self::stores::hide_private_keys;
 
 const MOST: u64 = i32::MAX as u64;
 
@@ -78,6 +79,8 @@ impl Properties {
 
     /// Reads the key and trust stores, so that each attempt has the certificates of its day.
     fn config(&self) -> Result<ClientConfig> {
+        // Left to librdkafka, OpenSSL would free its state at exit, under the threads of a client that is closing.
+        openssl::init();
         let mut config = ClientConfig::new();
         config
             .set_log_level(RDKafkaLogLevel::Warning)

@@ -12,8 +12,9 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{ClientContext, TopicPartitionList};
 use rowtide_core::{Error, Fault};
 
-const ADDRESS: &str =
-    "check `properties.bootstrap.servers`, and that the addresses which the brokers advertise can be reached";
+/// A port that speaks another protocol may just hang up, of which librdkafka tells nothing.
+const ADDRESS: &str = "check `properties.bootstrap.servers`, `properties.security.protocol`, \
+    and that the addresses which the brokers advertise can be reached";
 const PROTOCOL: &str = "check that `properties.security.protocol` is what this port of the broker speaks";
 
 /// Takes a client's log and errors.

@@ -195,3 +195,18 @@ impl Store {
             .remedy(format!("check the `properties.ssl.{role}.*` options"))
     }
 }
+
+/// A job's text with the keys in it starred out, and every offset as it was. Unlike other secrets, they span lines.
+pub fn hide_private_keys(text: &str) -> String {
+    let hidden = |piece: &str| {
+        let (key, rest) = piece.split_at(piece.find("-----END").or(piece.find(['\'', '"'])).unwrap_or(piece.len()));
+        key.bytes().map(|byte| if byte.is_ascii_whitespace() { byte.into() } else { '*' }).collect::<String>() + rest
+    };
+    let mut pieces = text.split_inclusive("PRIVATE KEY-----");
+    let mut shown = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let is_within = shown.rsplit("-----").nth(1).is_some_and(|label| label.starts_with("BEGIN"));
+        shown += &if is_within { hidden(piece) } else { piece.to_owned() };
+    }
+    shown
+}

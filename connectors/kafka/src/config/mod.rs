@@ -97,11 +97,16 @@ impl Config {
 
     /// Without secrets.
     pub fn describe(&self) -> String {
-        let topics = match &self.topics {
-            Topics::Named(names) => names.join(";"),
-            Topics::Pattern(_, text) => text.clone(),
-        };
-        format!("kafka://{}/{topics}", self.properties.servers)
+        format!("kafka://{}/{}", self.properties.servers, self.topics)
+    }
+}
+
+impl std::fmt::Display for Topics {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Named(names) => f.write_str(&names.join(";")),
+            Self::Pattern(_, text) => f.write_str(text),
+        }
     }
 }
 

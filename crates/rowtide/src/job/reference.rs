@@ -10,6 +10,7 @@ use rowtide_core::{Column, DataType, Table, TableId};
 use rowtide_datagen::Datagen;
 use rowtide_filesystem::FileSource;
 use rowtide_jdbc::Jdbc;
+use rowtide_kafka::config::{Config, Connector};
 use rowtide_mysql_sink::MySql;
 use rowtide_mysql_source::MySqlSource;
 use rowtide_plan::Settings;
@@ -31,8 +32,19 @@ struct Page(String);
 impl Page {
     /// Lists what the readers whose names start with `owner` are asked for.
     fn section<T>(&mut self, title: &str, about: &str, owner: &str, read: impl FnOnce(&mut Findings) -> T) {
+        self.some_of(title, about, owner, |_| true, read);
+    }
+
+    fn some_of<T>(
+        &mut self,
+        title: &str,
+        about: &str,
+        owner: &str,
+        is_listed: impl Fn(&str) -> bool,
+        read: impl FnOnce(&mut Findings) -> T,
+    ) {
         let mut asked = record(|| drop(read(&mut Findings::default())));
-        asked.retain(|asked| asked.owner.starts_with(owner));
+        asked.retain(|asked| asked.owner.starts_with(owner) && is_listed(&asked.name));
         assert!(!asked.is_empty(), "nothing is read for {owner}");
         asked.sort_by_key(|asked| asked.name.to_lowercase());
         let (mut read, mut only, mut tuning) = (String::new(), String::new(), Vec::new());
@@ -107,6 +119,24 @@ fn jdbc(page: &mut Page) {
     }
 }
 
+fn kafka(page: &mut Page) {
+    let (none, about) =
+        (&Options::default(), "See [kafka.md](kafka.md), and for writing [kafka-sinks.md](kafka-sinks.md).");
+    let read = |connector, options: &Options, it: &mut Findings| Config::read(connector, &table(&[]), options, it);
+    let properties = |name: &str| name.starts_with("properties.");
+    for connector in [Connector::Kafka, Connector::Upsert] {
+        let about = format!("It also takes its formats and Kafka's properties. {about}");
+        let owner = format!("the {} connector", connector.name());
+        page.some_of(connector.name(), &about, &owner, |name| !properties(name), |it| read(connector, none, it));
+    }
+    let (legacy, owner) = (given(&[("update-mode", "append")]), "the kafka connector");
+    let is_legacy = |name: &str| name.starts_with("connector.") || name == "update-mode";
+    let about = "It also takes `format.*` and `connector.properties.*`. See [kafka.md](kafka.md#legacy-options).";
+    page.some_of("kafka, with `connector.type`", about, owner, is_legacy, |it| read(Connector::Kafka, &legacy, it));
+    let about = "See [kafka.md](kafka.md#properties).";
+    page.some_of("Kafka's properties", about, owner, properties, |it| read(Connector::Kafka, none, it));
+}
+
 fn local(page: &mut Page) {
     let none = &Options::default();
     page.section("print", "See [sql.md](sql.md#print-and-select).", "the print", |it| Style::new(none, it));
@@ -139,6 +169,7 @@ fn the_option_reference_is_current() {
     page.section("The job", about, "the job", |it| Settings::read(&Options::default(), it));
     databases(&mut page);
     jdbc(&mut page);
+    kafka(&mut page);
     local(&mut page);
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/options.md");
     if std::env::var_os("ROWTIDE_REWRITE").is_some() {

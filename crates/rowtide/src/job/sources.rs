@@ -12,13 +12,15 @@ use rowtide_core::{DataType, Error, Result};
 use rowtide_database::DatabaseSource;
 use rowtide_datagen::Datagen;
 use rowtide_filesystem::FileSource;
+use rowtide_kafka::KafkaSource;
+use rowtide_kafka::config::Connector;
 use rowtide_mysql_source::MySqlSource;
 use rowtide_plan::{Field, Settings};
 use rowtide_sql::{Endpoint, InCatalog, WholeDatabase, is_pattern};
 
 use super::sinks::{database_table, signature, take, unknown_connector};
 
-pub const SOURCES: &[&str] = &["mysql-cdc", "mysql", "jdbc", "filesystem", "datagen"];
+pub const SOURCES: &[&str] = &["mysql-cdc", "mysql", "jdbc", "kafka", "upsert-kafka", "filesystem", "datagen"];
 pub const TINYINT1: &str = "treat-tinyint1-as-boolean.enabled";
 const NEW_TABLES: &str = "scan.newly-added-table.enabled";
 /// Options that change how a server is read, but not what is read.
@@ -82,6 +84,11 @@ pub fn reading(
             let found = database_table(endpoint, findings)?;
             let zone = found.zone.or(settings.time_zone.clone());
             (Arc::new(DatabaseSource::new(found.database, found.name, table, zone)), Changes::Inserts)
+        }
+        name if let Some(connector) = Connector::named(name) => {
+            let source = KafkaSource::new(connector, table, options, findings)?;
+            let changes = source.changes();
+            (Arc::new(source), changes)
         }
         "filesystem" => {
             let source = FileSource::new(table, options, findings)?;
@@ -154,7 +161,11 @@ pub fn metadata(endpoint: &Endpoint, key: &str) -> Result<(Field, DataType)> {
             }
         });
     }
-    let ty = (connector == "filesystem").then(|| rowtide_filesystem::metadata_type(&endpoint.options, key)).flatten();
+    let ty = match connector {
+        "filesystem" => rowtide_filesystem::metadata_type(&endpoint.options, key),
+        _ if Connector::named(connector).is_some() => Some(rowtide_kafka::read_metadata_type(&endpoint.options, key)?),
+        _ => None,
+    };
     ty.map(|ty| (Field::Column(format!("{METADATA_PREFIX}{key}")), ty)).ok_or_else(|| {
         Error::job(format!("the connector `{connector}` has no metadata `{key}`")).remedy("remove the column")
     })

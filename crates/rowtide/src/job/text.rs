@@ -35,9 +35,9 @@ impl Text {
 
     /// Each file's name, its offset, and its text without its secrets.
     pub fn quotable(&self) -> Vec<(String, usize, String)> {
-        let redact = |text| match self.is_sql {
-            true => rowtide_sql::redact(&rowtide_jdbc::hide_passwords(text)),
-            false => rowtide_yaml::redact(text),
+        let redact = |text| match (self.is_sql, rowtide_kafka::client::hide_private_keys(text)) {
+            (true, text) => rowtide_sql::redact(&rowtide_jdbc::hide_passwords(&text)),
+            (false, text) => rowtide_yaml::redact(&text),
         };
         self.files.iter().map(|(name, span)| (name.clone(), span.start, redact(&self.whole[span.clone()]))).collect()
     }

@@ -15,6 +15,7 @@
 //! --- run [FLAG...]             runs it until caught up; its log must have each line, or lack it after `not: `
 //! --- check [FLAG...]           the same for `rowtide check` and all its output
 //! --- fails [KIND...]           it must exit with 1; `refused` is the same with 2
+//! --- ends                      runs it with no flag, and it ends by itself
 //! --- start, stop               lets it run, so that the next two steps wait for it
 //! --- stop --savepoint=NAME     has `rowtide stop` end it; `run --from-savepoint=NAME` comes back there
 //! --- savepoint NAME            `rowtide savepoint`, whether it runs or not
@@ -146,6 +147,7 @@ pub fn run(text: &str, rig: &Rig<'_>, target: Target) {
                 printed = run.stdout();
                 assert_mentions(&(run.stderr() + &printed), &expected);
             }
+            "ends" => rig.job.spawn(&["run", file]).expect_exit(0),
             "start" => {
                 let run = running.insert(rig.job.spawn(&[vec!["run", file], flags].concat()));
                 run.wait_until("it follows the binlog", |run| run.stderr().contains("following"));

@@ -9,6 +9,7 @@ mod evolution;
 mod flows;
 mod hologres;
 mod job_files;
+mod kafka_source;
 mod kafka_steps;
 mod lookups;
 mod ownership;
@@ -31,6 +32,7 @@ fn main() {
         flows::trials(),
         hologres::trials(),
         lookups::trials(),
+        kafka_source::trials(),
         ownership::trials(),
         recovery::trials(),
         scripts::cases(),

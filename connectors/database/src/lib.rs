@@ -52,7 +52,7 @@ use rowtide_core::Result;
 use rowtide_core::error::Findings;
 use rowtide_core::sink::{Claim, Fidelity, Identity, Outlook, Recalled, Session, Sink};
 pub use scan::Scan;
-pub use source::{DatabaseSource, describe};
+pub use source::{DatabaseSource, describe, unique_keys};
 pub use write_mode::{OnConflict, OnDelete, WriteMode};
 
 use crate::marker::Markers;

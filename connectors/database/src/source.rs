@@ -32,6 +32,12 @@ pub async fn describe(database: &dyn Database, name: &TableId) -> Result<Option<
     Ok(Some(Table::new(name.clone(), columns.collect(), key)))
 }
 
+/// The columns of an existing table's unique indexes, the primary key's first.
+pub async fn unique_keys(database: &dyn Database, name: &TableId) -> Result<Option<Vec<Vec<String>>>> {
+    let (_, existing) = look_up(&mut *database.connect(None).await?, name).await?;
+    Ok(existing.map(|existing| existing.uniques.into_iter().filter(|columns| !columns.is_empty()).collect()))
+}
+
 async fn look_up(connection: &mut dyn Connection, name: &TableId) -> Result<(Name, Option<Existing>)> {
     let name = connection.dialect().locate(name)?;
     let existing = connection.describe(&[&name]).await?.pop().flatten();

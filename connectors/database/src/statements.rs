@@ -1,7 +1,7 @@
 //! The statements that all dialects share. Every name is quoted and every value a literal.
 
 use rowtide_core::target::ORIGIN_COLUMNS;
-use rowtide_core::value::Value;
+use rowtide_core::value::{Cells, Value};
 use rowtide_core::{Batch, TableId};
 
 use crate::chunk_tags::TAG_COLUMN;
@@ -123,6 +123,17 @@ pub fn write_rows(
     let slots: Vec<&Slot> =
         if deletes { destination.key_slots().collect() } else { destination.slots.iter().collect() };
     let (names, bare) = (columns(slots.iter().copied()), deletes && slots.len() == 1);
+    let cells: Vec<_> = slots.iter().map(|slot| batch.cells(slot.input)).collect();
+    let deletes_null = |row| deletes && cells.iter().any(|cells| matches!(cells.get(row), Value::Null));
+    if deletes_null(first) {
+        let equals = |(slot, cells): (&&Slot, &Cells<'_>)| match cells.get(first) {
+            Value::Null => format!("{} IS NULL", slot.sql),
+            value => format!("{} = {}", slot.sql, literal(dialect, value, Some(slot))),
+        };
+        let conditions: Vec<_> = slots.iter().zip(&cells).map(equals).collect();
+        out.extend_from_slice(format!("{} WHERE {};", deletion(destination), conditions.join(" AND ")).as_bytes());
+        return first + 1;
+    }
     let tag = destination.tag.as_ref().filter(|_| !deletes);
     let (tag_column, tag) = tag.map(|tag| (format!(", {TAG_COLUMN}"), format!(",'{tag}'"))).unwrap_or_default();
     let head = match (deletes, bare) {
@@ -132,8 +143,9 @@ pub fn write_rows(
     };
     let (start, mut row) = (out.len(), first);
     out.extend_from_slice(head.as_bytes());
-    let cells: Vec<_> = slots.iter().map(|slot| batch.cells(slot.input)).collect();
-    while row < batch.len().min(first + MOST_ROWS) && (row == first || out.len() - start < MOST_BYTES) {
+    while row < batch.len().min(first + MOST_ROWS)
+        && (row == first || (out.len() - start < MOST_BYTES && !deletes_null(row)))
+    {
         out.extend_from_slice(&b",("[usize::from(row == first)..if bare { 1 } else { 2 }]);
         for (index, (slot, cells)) in slots.iter().zip(&cells).enumerate() {
             out.extend((index > 0).then_some(b','));

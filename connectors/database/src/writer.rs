@@ -170,7 +170,10 @@ impl DatabaseWriter {
         batches: &[Batch],
         suspect: Suspect,
     ) -> Outcome {
-        if self.connection.loads(operation, destination, batches) {
+        // A table with no index on its key may have NULL there, which only a statement of its own finds.
+        let has_null = |batch: &Batch| destination.key_slots().any(|slot| batch.columns()[slot.input].null_count() > 0);
+        let finds_null = operation == Operation::Delete && batches.iter().any(has_null);
+        if !finds_null && self.connection.loads(operation, destination, batches) {
             self.send().await?;
             self.suspects.push(suspect);
             let activity = self.connection.activity_query();

@@ -76,9 +76,12 @@ impl Error {
         Self { fault: self.fault.min(Fault::Doubtful), ..self }
     }
 
-    /// Puts the wider place in front of the message.
+    /// Puts the wider place in front of the message, if it has a name.
     pub fn within(mut self, place: impl fmt::Display) -> Self {
-        self.message = format!("{place}: {}", self.message);
+        let place = place.to_string();
+        if !place.is_empty() {
+            self.message = format!("{place}: {}", self.message);
+        }
         self
     }
 }

@@ -12,9 +12,19 @@ pub fn encode(batch: &Batch, columns: &[usize]) -> Result<Rows> {
     encode_arrays(columns.iter().map(|&column| batch.columns()[column].clone()).collect())
 }
 
-fn encode_arrays(arrays: Vec<ArrayRef>) -> Result<Rows> {
-    let fields = arrays.iter().map(|array| SortField::new(array.data_type().clone())).collect();
-    Ok(RowConverter::new(fields)?.convert_columns(&arrays)?)
+pub fn encode_arrays(arrays: Vec<ArrayRef>) -> Result<Rows> {
+    Ok(converter(arrays.iter().map(|array| array.data_type().clone()))?.convert_columns(&arrays)?)
+}
+
+/// Turns rows of these types into bytes that sort as they do, and back.
+pub fn converter(types: impl IntoIterator<Item = arrow_schema::DataType>) -> Result<RowConverter> {
+    Ok(RowConverter::new(types.into_iter().map(SortField::new).collect())?)
+}
+
+/// The columns of rows that `converter`, or one like it, has made.
+pub fn decode<'a>(converter: &RowConverter, rows: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<ArrayRef>> {
+    let (parser, rows) = (converter.parser(), rows.into_iter().collect::<Vec<_>>());
+    Ok(converter.convert_rows(rows.into_iter().map(|row| parser.parse(row)))?)
 }
 
 /// The net effect of some changes: each key at most once, as a `(batch, row)` pair, in key order.

@@ -8,7 +8,7 @@ use rowtide_core::{DataType, Error, Fault, Result, Span};
 use crate::expr::{Op, Place, Volatility};
 use crate::kernel::{Call, fail, size};
 use crate::syntax::{Form, Name, Node};
-use crate::{Context, Dialect, Expr, Syntax, decimal, functions, typing};
+use crate::{Context, Dialect, Expr, Part, Syntax, decimal, functions, typing};
 
 const MOST_STEPS: usize = 2_000_000;
 const MOST_GROWTH: usize = 4096;
@@ -22,18 +22,39 @@ pub trait Scope {
     fn column_of(&mut self, _table: &str, _name: &str) -> Option<Result<(usize, DataType, bool)>> {
         None
     }
+
+    /// What takes the place of a part that is computed beforehand, such as an aggregate.
+    fn stand_in(&mut self, _part: Part<'_>) -> Option<Result<Expr>> {
+        None
+    }
+}
+
+/// The column that a dotted name starts with, and how many of its parts name that. The others are fields.
+pub(crate) fn resolve(scope: &mut dyn Scope, parts: &[Name]) -> (Result<(usize, DataType, bool)>, usize) {
+    let qualified = |scope: &mut dyn Scope, table: usize| {
+        Some((scope.column_of(&parts.get(table)?.text, &parts.get(table + 1)?.text)?, table + 2))
+    };
+    qualified(scope, 0).unwrap_or_else(|| match scope.column(&parts[0].text) {
+        // A database, and a catalog, may stand before the table.
+        Err(error) => qualified(scope, 1).or_else(|| qualified(scope, 2)).unwrap_or((Err(error), 1)),
+        found => (found, 1),
+    })
 }
 
 impl Expr {
     pub fn bind(syntax: &Syntax, scope: &mut dyn Scope, context: &Context) -> Result<Self> {
-        let bound = Binder { scope, context, text: &syntax.text }.bind(&syntax.root);
+        Self::bind_part(syntax.whole(), scope, context)
+    }
+
+    pub fn bind_part(part: Part<'_>, scope: &mut dyn Scope, context: &Context) -> Result<Self> {
+        let bound = Binder { scope, context, text: part.text }.bind(part.node);
         let bound = bound.and_then(|expr| expr.doomed().map_or(Ok(expr), Err));
         // Flink CDC gives no length to a column of text that it computes.
         let unbounded =
             |expr: &Expr| context.dialect == Dialect::Transform && expr.ty().is_text() && expr.as_input().is_none();
         let bound =
             bound.map(|expr| if unbounded(&expr) { expr.with(|typed| typed.ty = DataType::String) } else { expr });
-        bound.map_err(|error| Error { fault: Fault::Job, span: error.span.or(Some(syntax.span())), ..error })
+        bound.map_err(|error| Error { fault: Fault::Job, span: error.span.or(Some(part.span())), ..error })
     }
 
     pub fn input(index: usize, ty: DataType) -> Self {
@@ -133,7 +154,11 @@ impl Binder<'_> {
 
     fn bind(&mut self, node: &Node) -> Result<Expr> {
         let place = self.place(node.span.clone());
+        if let Some(stand_in) = self.scope.stand_in(Part { node, text: self.text }) {
+            return stand_in;
+        }
         match &node.form {
+            Form::Aggregate { name, .. } => Err(functions::misplaced(name, self.context.dialect)),
             Form::Null => Ok(Expr::null(DataType::Null, place)),
             Form::Type(ty) => Ok(Expr::null(ty.clone(), place)),
             Form::Boolean(flag) => Expr::literal(Value::Boolean(*flag), DataType::Boolean, place),
@@ -162,11 +187,11 @@ impl Binder<'_> {
     }
 
     fn column(&mut self, parts: &[Name]) -> Result<Expr> {
-        let qualified = parts.get(1).and_then(|name| self.scope.column_of(&parts[0].text, &name.text));
-        let (named, fields) = parts.split_at(1 + usize::from(qualified.is_some()));
+        let (column, named) = resolve(self.scope, parts);
+        let (named, fields) = parts.split_at(named);
         let (start, last) = (parts[0].span.start, &named[named.len() - 1]);
         let place = self.place(start..last.span.end);
-        let mut expr = match qualified.unwrap_or_else(|| self.scope.column(&last.text)) {
+        let mut expr = match column {
             Ok((index, ty, nullable)) => Expr::new(Op::Input(index), Vec::new(), ty, nullable, place),
             Err(_) if last.text.eq_ignore_ascii_case("PI") => self.call(last, Vec::new(), place)?,
             Err(_) if last.text.eq_ignore_ascii_case("UNKNOWN") => Expr::null(DataType::Boolean, place),

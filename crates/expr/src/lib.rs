@@ -25,14 +25,14 @@ pub use cast::cast;
 pub use expr::Expr;
 pub use functions::reference;
 pub use json::to_json;
-pub use syntax::{Item, Syntax, parse_select_list, parse_type};
+pub use syntax::{Aggregate, Item, Part, Syntax, parse_select_list, parse_type};
 pub use typing::common as common_type;
 
 /// The parts that formats and generators make their values with.
 pub mod values {
     pub use crate::calendar::{to_wall, truncate};
     pub use crate::cast::read::{check_fineness, date, float, holds, java_trim, time, timestamp};
-    pub use crate::decimal::{POWERS, fits as decimal_fits, parse as parse_decimal};
+    pub use crate::decimal::{Decimal, POWERS, fits as decimal_fits, parse as parse_decimal};
     pub use crate::json::{Form, Json, Member, Opened, write_list, write_stripped};
     pub use crate::kernel::{Builder, Step, Stop, fail, shown};
 }

@@ -66,6 +66,7 @@ impl<'a> Evaluator<'a> {
             return Ok(inputs[input].clone());
         }
         expr.evaluate_at(inputs, batch.len(), self.now).map_err(|Failure { row, error }| {
+            let row = row.filter(|_| !batch.columns().is_empty());
             let row = row.map_or(String::new(), |row| format!(", row {}", batch.describe_row(row)));
             // Its span may count in the expression, and not in the file.
             error.while_running().at(None).within(format_args!("{}{row}", batch.table().id))

@@ -7,6 +7,7 @@ use rowtide_core::{Batch, ChangeKind, Error, Result, key};
 use rowtide_plan::{Body, Program, Step};
 
 use crate::evaluate::Evaluator;
+use crate::rows::Rows;
 use crate::{query, transform};
 
 /// Gives each change from a log a number that stands for its source row. See [`Batch::lineage`].
@@ -28,7 +29,7 @@ pub fn run(program: &Program, batch: &Batch, evaluator: &mut Evaluator<'_>, fide
         }
         Body::Query(arms, conversions) => {
             for (number, arm) in (0..).zip(arms) {
-                let query::Rows { mut columns, mut changes } = query::run(arm, batch, evaluator, fidelity)?;
+                let Rows { mut columns, mut changes } = query::run(arm, batch, evaluator, fidelity)?;
                 if let Some(Step::Project(exprs)) = arm.steps.last() {
                     for ((column, expr), _) in
                         columns.iter_mut().zip(exprs).zip(conversions).filter(|(_, conversion)| conversion.is_some())
@@ -53,7 +54,7 @@ pub fn run(program: &Program, batch: &Batch, evaluator: &mut Evaluator<'_>, fide
 
 fn check_key(batch: &Batch) -> Result<()> {
     let table = batch.table();
-    for &column in &table.key {
+    for &column in table.key.iter().filter(|&&column| !table.columns[column].nullable) {
         if let Some(row) = batch.columns()[column].nulls().and_then(|nulls| nulls.iter().position(|is_valid| !is_valid))
         {
             let (row, name) = (batch.describe_row(row), &table.columns[column].name);

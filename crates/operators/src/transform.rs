@@ -7,7 +7,7 @@ use rowtide_core::{Batch, Result, Table};
 use rowtide_plan::{Branch, Output};
 
 use crate::evaluate::Evaluator;
-use crate::query::split_updates;
+use crate::rows::split_updates;
 use crate::widen::map;
 
 pub fn run(

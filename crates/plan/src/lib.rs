@@ -3,7 +3,9 @@
 //! A job's [`Rules`] give each source table a [`Program`] for each of its targets. The [`Layout`] remembers those
 //! targets, and answers every change, of a source table or of the rules, with the steps that they need.
 
+mod aggregate;
 mod branch;
+mod circuit;
 mod conversion;
 mod draft;
 mod evolution;
@@ -18,13 +20,15 @@ mod rules;
 mod settings;
 mod transform;
 
+pub use aggregate::{Aggregation, Call, Function};
 pub use branch::{Branch, Output};
+pub use circuit::{Circuit, Node, Operator, Recall};
 pub use conversion::Conversion;
 pub use evolution::{Behavior, Evolution, Tag};
 pub use layout::{Circumstances, Layout};
 pub use mapping::{Input, Mapping};
 pub use program::{Body, Operand, Program};
-pub use query::{Arm, Field, Query, Scan, Step, Trace, is_faithful};
+pub use query::{Arm, Field, Lookup, Query, Scan, Step, Trace, is_faithful};
 pub use route::{Route, RouteMode, Routes};
 pub use rules::{Outlet, Rules, Statement, Wiring, Work};
 pub use settings::Settings;

@@ -26,6 +26,27 @@ pub enum Step {
         /// A last column numbers the elements from 1.
         counts: bool,
     },
+    /// Only within a circuit.
+    Lookup(Box<Lookup>),
+}
+
+/// A row for each match in a dimension table, with that table's columns as further ones.
+#[derive(Clone, Debug)]
+pub struct Lookup {
+    /// The number of the table, among those of the script and later of the circuit.
+    pub dimension: usize,
+    /// Stored columns of that table, and the values that they are to have.
+    pub keys: Vec<(usize, Expr)>,
+    /// The type of each stored column, if it is read.
+    pub stored: Vec<Option<DataType>>,
+    /// From those to the further columns. They end in a projection.
+    pub steps: Vec<Step>,
+    /// The place of the first further column.
+    pub first: usize,
+    /// What else a match has to meet.
+    pub conditions: Vec<Expr>,
+    /// A row with no match stays, with NULLs.
+    pub is_outer: bool,
 }
 
 /// Where a declared column's values come from.
@@ -57,6 +78,12 @@ pub struct Trace {
     pub origin: Option<usize>,
     pub reads: BTreeSet<usize>,
     pub is_volatile: bool,
+}
+
+impl Trace {
+    pub fn of(field: usize) -> Self {
+        Self { origin: Some(field), reads: [field].into(), is_volatile: false }
+    }
 }
 
 /// A scan and the steps after it, which end in the columns of `target`.
@@ -210,6 +237,7 @@ pub(crate) fn bind(queries: &[&Query], source: &Arc<Table>, fidelity: Fidelity) 
         .map(|origin| origin.filter(|_| !arms.iter().any(|arm| arm.appends)))
         .collect();
     let conversions = fit_to_sink(&mut output, fidelity);
+    output.key.iter().for_each(|&column| output.columns[column].nullable = queries[0].target.columns[column].nullable);
     let mut recipes: Vec<_> = queries.iter().map(|query| query.recipe_for(source)).collect();
     recipes.sort_unstable();
     // A query fills its target by position, so the same one means something else under other names.

@@ -18,7 +18,7 @@ pub struct Rules {
     pub zone: jiff::tz::TimeZone,
     /// The targets that other flows of the job write too.
     pub shared: BTreeSet<TableId>,
-    /// The source is a file or a table that is read once, to its end, and has no copy to make again.
+    /// No row can come a second time: the source is read once to its end, or a query's state is made of it or gives it.
     pub reads_once: bool,
 }
 

@@ -1,6 +1,8 @@
 //! The settings of a job: its `pipeline:` block or SET statements, and `-D`.
 
 use jiff::tz::TimeZone;
+use std::time::Duration;
+
 use rowtide_core::error::Findings;
 use rowtide_core::options::{Options, java};
 
@@ -20,7 +22,13 @@ pub struct Settings {
     /// Whether tables that are new to the job are captured, unless their source says otherwise.
     pub captures_new_tables: Option<bool>,
     /// The longest time between two checkpoints.
-    pub checkpoint_interval: Option<std::time::Duration>,
+    pub checkpoint_interval: Option<Duration>,
+    /// How long a query's state is kept after its last change.
+    pub state_ttl: Option<Duration>,
+    /// The longest time for which a busy query gathers its changes.
+    pub allowed_latency: Option<Duration>,
+    /// A changelog in files or topics may repeat a change.
+    pub changes_repeat: bool,
 }
 
 /// Flink's own settings, which only concern a JVM or a cluster.
@@ -64,7 +72,6 @@ const FLINK_TUNING: &[&str] = &[
     "table.exec.sink.upsert-materialize",
     "table.exec.sink.keyed-shuffle",
     "table.exec.source.idle-timeout",
-    "table.exec.state.ttl",
     "table.exec.async-lookup.*",
     "table.exec.uid.*",
     "table.generated-code.*",
@@ -97,6 +104,9 @@ impl Settings {
             time_zone: zones.into_iter().flatten().next(),
             batch: options.choice("execution.runtime-mode", &[("STREAMING", false), ("BATCH", true)]).unwrap_or(false),
             checkpoint_interval: options.duration("execution.checkpointing.interval"),
+            state_ttl: options.duration("table.exec.state.ttl").filter(|ttl| !ttl.is_zero()),
+            allowed_latency: options.duration("table.exec.mini-batch.allow-latency").filter(|delay| !delay.is_zero()),
+            changes_repeat: options.flag("table.exec.source.cdc-events-duplicate").unwrap_or(false),
         };
         if options.choice("transform.decimal.precision.mode", &[("UP_TO_19", true), ("UP_TO_38", false)]) == Some(true)
         {
@@ -110,7 +120,7 @@ impl Settings {
         options.only("table.exec.legacy-cast-behaviour", &["disabled"], "casts follow Flink 1.20");
         options.only("table.exec.sink.not-null-enforcer", &["error"], "a row is never dropped");
         options.only("table.exec.sink.type-length-enforcer", &["ignore"], "a value is never cut");
-        options.only("table.exec.source.cdc-events-duplicate", &["false"], "a source's changes are taken as they come");
+
         for prefix in ["flink-conf.execution.savepoint", "execution.savepoint.path", "execution.state-recovery.path"] {
             options
                 .refuse_rest(prefix, "Flink's savepoints cannot be read, and rowtide's own go after --from-savepoint");

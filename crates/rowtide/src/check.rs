@@ -40,11 +40,11 @@ pub fn show(flows: &[Flow], plans: &[Plan], ready: bool) {
 }
 
 fn print(flow: &Flow, plan: &Plan, ready: bool, out: &mut impl Write) -> std::io::Result<()> {
-    let start = match (plan.resumes, plan.copies) {
+    let start = match (plan.resumes, plan.survey.copies) {
         (true, _) => "resumes from its saved state",
         (false, _) if flow.source.is_bounded() => "reads its source to the end",
         (false, true) => "copies the tables, and follows the binlog",
-        (false, false) => "follows the binlog, with no copy",
+        (false, false) => "follows its source, with no copy",
     };
     writeln!(
         out,

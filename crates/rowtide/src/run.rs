@@ -6,13 +6,13 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use rowtide_core::error::Findings;
 use rowtide_core::metrics::Metrics;
-use rowtide_runtime::{Failure, Flow, Plan, RunOptions, StateFolder};
+use rowtide_runtime::{Failure, Flow, Memory, Plan, RunOptions, StateFolder};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::arguments::{JobArguments, RunArguments};
 use crate::check;
-use crate::job::{Job, Memory, Text};
+use crate::job::{Job, Text};
 use crate::progress::Progress;
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
@@ -26,13 +26,13 @@ const STOP_POLL: Duration = Duration::from_millis(200);
 pub async fn run(arguments: &JobArguments, run: &RunArguments, text: &Text, threads: usize) -> Result<(), Failure> {
     let mut findings = Findings::default();
     let job = crate::job::assemble(arguments, text, &mut findings);
-    let Job { mut flows, memories, explained, settings } = job.ok_or(Failure(findings.problems))?;
+    let Job { mut flows, explained, settings } = job.ok_or(Failure(findings.problems))?;
     check::show(&explained, &checked(&explained).await?, false);
     if flows.is_empty() {
         return Ok(());
     }
     let metrics: Vec<Arc<Metrics>> = flows.iter().map(|_| Arc::default()).collect();
-    let mut progress = Progress::start(metrics.clone(), memories.iter().all(|memory| *memory == Memory::None));
+    let mut progress = Progress::start(metrics.clone(), flows.iter().all(|flow| flow.memory == Memory::None));
     settings.name.iter().for_each(|name| tracing::info!("starting {name}"));
     findings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 
@@ -42,7 +42,7 @@ pub async fn run(arguments: &JobArguments, run: &RunArguments, text: &Text, thre
         restore(&state, &StateFolder(savepoint.clone()), &mut flows, text).await?;
     }
     state.assign(&mut flows).await?;
-    for (flow, _) in flows.iter().zip(&memories).filter(|(_, memory)| **memory == Memory::None) {
+    for flow in flows.iter().filter(|flow| flow.memory == Memory::None) {
         state.forget(flow)?;
     }
     // Each flow checks itself, but none should write before a new one has passed.
@@ -69,12 +69,12 @@ pub async fn run(arguments: &JobArguments, run: &RunArguments, text: &Text, thre
     };
     // One flow's failure ends the others.
     let ending = stop.child_token();
-    let one = async |((flow, memory), metrics): ((&Flow, &Memory), Arc<Metrics>)| {
-        rowtide_runtime::run(flow, &options, metrics, ending.clone()).await.inspect_err(|_| ending.cancel())?;
-        let is_over = *memory == Memory::None || (*memory == Memory::UntilTheEnd && !ending.is_cancelled());
-        if is_over { state.forget(flow).map_err(Failure::from) } else { Ok(()) }
+    let one = async |(flow, metrics): (Arc<Flow>, Arc<Metrics>)| {
+        rowtide_runtime::run(&flow, &options, metrics, ending.clone()).await.inspect_err(|_| ending.cancel())?;
+        let is_over = flow.memory == Memory::None || (flow.memory == Memory::UntilTheEnd && !ending.is_cancelled());
+        if is_over { state.forget(&flow).map_err(Failure::from) } else { Ok(()) }
     };
-    let mut all = std::pin::pin!(join_all(flows.iter().zip(&memories).zip(metrics).map(one)));
+    let mut all = std::pin::pin!(join_all(flows.into_iter().map(Arc::new).zip(metrics).map(one)));
     let mut polls = tokio::time::interval(STOP_POLL);
     let outcome = loop {
         tokio::select! {

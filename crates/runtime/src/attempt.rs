@@ -1,6 +1,7 @@
 //! One attempt at a job: from finding out where it stands to the end of its dataflow.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,19 +10,21 @@ use rowtide_core::lane::{Gate, Lane};
 use rowtide_core::metrics::Metrics;
 use rowtide_core::progress::{Backfill, Memory};
 use rowtide_core::sink::{Fresh, Identity, Session};
-use rowtide_core::source::{Opened, ReadContext};
+use rowtide_core::source::{Opened, ReadContext, Survey};
 use rowtide_core::target::Target;
 use rowtide_core::{Error, Result};
 use rowtide_operators::Router;
 use rowtide_plan::Layout;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
 
 use crate::check::LaidOut;
 use crate::checkpoint::{Checkpoint, Progress, Store, Tracker};
 use crate::dataflow::Dataflow;
+use crate::junction::Port;
 use crate::planner::LivePlan;
-use crate::{Failure, Flow, RunOptions, check, delivery};
+use crate::{Flow, check, delivery};
 
 /// The budget of bytes in flight: the stream's share, and what the copy lanes divide among them.
 const STREAM_BYTES: usize = 24 << 20;
@@ -31,18 +34,34 @@ const MOST_SHARES: usize = 4;
 /// How long a stop waits for the source to reach the end of a transaction, and the sink to commit it.
 const GRACE: Duration = Duration::from_secs(5);
 
-/// What lasts from one attempt to the next.
-pub struct Context<'a> {
-    pub flow: &'a Flow,
-    pub options: &'a RunOptions,
-    pub store: Store,
+/// Where a flow's checkpoint is saved.
+pub enum Keeper {
+    Store(Store),
+    /// With the state of the query that the flow feeds.
+    Junction(Port),
+}
+
+/// What an attempt runs with.
+#[derive(Clone)]
+pub struct Setup {
+    pub until_caught_up: bool,
+    pub workers: usize,
+    pub copy_lanes: usize,
+    /// How many share the budget of memory.
+    pub shares: usize,
+    pub checkpoint_interval: Duration,
+    pub folder: PathBuf,
     pub metrics: Arc<Metrics>,
     pub stop: CancellationToken,
-    pub identity: Identity,
-    pub checkpoint: Option<Checkpoint>,
-    pub fresh: Option<Fresh>,
-    /// The job has got as far as running, in this process.
-    pub has_run: bool,
+}
+
+/// What lasts from one attempt to the next.
+pub struct Context {
+    pub flow: Arc<Flow>,
+    keeper: Keeper,
+    identity: Identity,
+    checkpoint: Option<Checkpoint>,
+    fresh: Option<Fresh>,
     pub chunks_committed: u64,
 }
 
@@ -55,7 +74,34 @@ pub struct Ready {
     memory: Memory,
 }
 
-impl Context<'_> {
+impl Ready {
+    pub fn survey(&self) -> &Survey {
+        &self.opened.survey
+    }
+
+    pub fn tables_to_copy(&self) -> usize {
+        self.layout.copying().len()
+    }
+}
+
+impl Keeper {
+    async fn save(&self, checkpoint: &Checkpoint) -> Result<()> {
+        match self {
+            Self::Store(store) => return store.save(checkpoint).await,
+            Self::Junction(port) => port.advance(checkpoint),
+        }
+        Ok(())
+    }
+}
+
+impl Context {
+    pub fn new(flow: Arc<Flow>, keeper: Keeper, checkpoint: Option<Checkpoint>, fresh: Option<Fresh>) -> Self {
+        let new_id = || Uuid::new_v4().simple().to_string();
+        let job = checkpoint.as_ref().map_or_else(new_id, |saved| saved.progress.job.clone());
+        let identity = Identity { job, process: new_id(), fence: None };
+        Self { flow, keeper, identity, checkpoint, fresh, chunks_committed: 0 }
+    }
+
     async fn open_sink(&mut self) -> Result<Arc<dyn Session>> {
         let session =
             self.flow.sink.open(&self.identity).await.map_err(|error| error.within(self.flow.sink.describe()))?;
@@ -64,28 +110,22 @@ impl Context<'_> {
     }
 
     /// A first run writes nothing until every check has passed. A later one fences first, so that the marker it reads
-    /// can no longer move.
-    pub async fn prepare(&mut self) -> Result<Ready, Failure> {
-        let flow = self.flow;
+    /// can no longer move. `None` if there are problems.
+    pub async fn prepare(&mut self, findings: &mut Findings) -> Result<Option<Ready>> {
+        let flow = &*self.flow.clone();
         let (mut session, mut resume) = (None, None);
         if let Some(saved) = self.checkpoint.clone() {
             let marker = session.insert(self.open_sink().await?).marker();
             resume = Some(check::resume(flow, &saved, marker.map(|marker| marker.position))?);
         }
-        let mut findings = Findings::default();
-        let opened =
-            flow.source.open(resume, &mut findings).await.map_err(|error| error.within(flow.source.describe()))?;
-        let Some(opened) = opened else { return Err(Failure(findings.problems)) };
+        let opened = flow.source.open(resume, findings).await.map_err(|error| error.within(flow.source.describe()))?;
+        let Some(opened) = opened else { return Ok(None) };
         let fresh = self.checkpoint.as_ref().map_or(self.fresh.clone(), |saved| saved.progress.fresh.clone());
         let (recalled, _) = check::recall(flow, self.checkpoint.as_ref(), fresh.as_ref()).await?;
         let LaidOut { layout, amendment, .. } =
-            check::lay_out(flow, &opened.survey, &recalled, Some(&self.identity.job), fresh.as_ref(), &mut findings)
-                .await?;
-        if !self.has_run {
-            findings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        }
+            check::lay_out(flow, &opened.survey, &recalled, Some(&self.identity.job), fresh.as_ref(), findings).await?;
         if !findings.problems.is_empty() {
-            return Err(Failure(findings.problems));
+            return Ok(None);
         }
 
         let marker = session.as_ref().and_then(|session| session.marker()?.position);
@@ -94,7 +134,7 @@ impl Context<'_> {
             source: opened.state.clone(),
             memory: self.checkpoint.as_ref().map(|saved| saved.memory.clone()).unwrap_or_default(),
         };
-        self.store.save(&checkpoint).await?;
+        self.keeper.save(&checkpoint).await?;
         self.checkpoint = Some(checkpoint.clone());
 
         let session = match session {
@@ -110,47 +150,43 @@ impl Context<'_> {
             Some(_) => checkpoint.progress.marker = Some(opened.position.clone()),
             None => checkpoint.memory = Arc::new(memory.clone()),
         }
-        self.store.save(&checkpoint).await?;
+        self.keeper.save(&checkpoint).await?;
         self.checkpoint = Some(checkpoint.clone());
-        Ok(Ready { opened, layout, session, checkpoint, targets: amendment.targets, memory })
+        Ok(Some(Ready { opened, layout, session, checkpoint, targets: amendment.targets, memory }))
     }
 
     pub async fn run(
         &mut self,
         Ready { opened, layout, session, checkpoint, targets, mut memory }: Ready,
+        setup: &Setup,
     ) -> Result<()> {
-        let (flow, survey) = (self.flow, opened.survey);
+        let (flow, survey) = (&*self.flow, opened.survey);
         let backfill = |(table, has_bystanders)| {
             let chunks = memory.chunks.remove(&table).unwrap_or_default();
             (table, Backfill { chunks, has_bystanders })
         };
         let backfills: BTreeMap<_, _> = layout.copying().into_iter().map(backfill).collect();
-        let to_copy = backfills.len();
-        self.metrics.tables_copying.set(to_copy as u64);
-        let (tables, source, sink) = (survey.tables.len(), flow.source.describe(), flow.sink.describe());
-        tracing::info!(
-            "following {tables} table{} from {source} into {sink}; {to_copy} to copy",
-            if tables == 1 { "" } else { "s" }
-        );
-        self.has_run = true;
+        setup.metrics.tables_copying.add(backfills.len() as u64);
+        let (source, sink) = (flow.source.describe(), flow.sink.describe());
 
-        let copy_share = COPY_BYTES / self.options.copy_lanes.max(2);
-        let shares = [STREAM_BYTES].into_iter().chain(std::iter::repeat_n(copy_share, self.options.copy_lanes));
-        let tracker = Arc::new(Tracker::new(checkpoint));
+        let copy_share = COPY_BYTES / setup.copy_lanes.max(2);
+        let shares = [STREAM_BYTES].into_iter().chain(std::iter::repeat_n(copy_share, setup.copy_lanes));
+        let port = if let Keeper::Junction(port) = &self.keeper { Some(port.clone()) } else { None };
+        let tracker = Arc::new(Tracker::new(checkpoint, port));
         let shared = Arc::new(delivery::Shared {
             session,
-            gates: shares.map(|bytes| Arc::new(Gate::new(bytes / self.options.flows.clamp(1, MOST_SHARES)))).collect(),
+            gates: shares.map(|bytes| Arc::new(Gate::new(bytes / setup.shares.clamp(1, MOST_SHARES)))).collect(),
             tracker: tracker.clone(),
-            metrics: self.metrics.clone(),
+            metrics: setup.metrics.clone(),
             rules: flow.rules.clone(),
             survey,
-            spill_folder: flow.state_folder.clone(),
+            spill_folder: setup.folder.clone(),
             chunks_committed: Default::default(),
         });
         let mut writers = JoinSet::new();
-        let (rules, copies, metrics) = (flow.rules.clone(), shared.survey.copies, self.metrics.clone());
+        let (rules, copies, metrics) = (flow.rules.clone(), shared.survey.copies, setup.metrics.clone());
         let router = move || Router::new(rules.clone(), copies, &targets, metrics.clone());
-        let (dataflow, outlet) = Dataflow::start(self.options.workers, router, delivery::start(&shared, &mut writers))?;
+        let (dataflow, outlet) = Dataflow::start(setup.workers, router, delivery::start(&shared, &mut writers))?;
         let mut lanes: Vec<_> = shared
             .gates
             .iter()
@@ -167,13 +203,13 @@ impl Context<'_> {
                 layout,
                 source: flow.source.clone(),
                 session: shared.session.clone(),
-                metrics: self.metrics.clone(),
+                metrics: setup.metrics.clone(),
             }),
-            until_caught_up: self.options.until_caught_up,
-            stop: self.stop.clone(),
-            workers: self.options.workers,
-            spill_folder: flow.state_folder.clone(),
-            metrics: self.metrics.clone(),
+            until_caught_up: setup.until_caught_up,
+            stop: setup.stop.clone(),
+            workers: setup.workers,
+            spill_folder: setup.folder.clone(),
+            metrics: setup.metrics.clone(),
         }));
 
         // The writers end after the reader, having committed every whole epoch that it sent, even if it failed.
@@ -186,10 +222,14 @@ impl Context<'_> {
                 .map_err(|_| Error::internal("the dataflow ended early"))?;
             read.transpose().map_err(Error::internal)?.unwrap_or(Ok(())).map_err(|error| error.within(&source))
         };
+        let keep_saved = async {
+            let Keeper::Store(store) = &self.keeper else { return std::future::pending().await };
+            tracker.keep_saved(store, &*flow.source, setup.checkpoint_interval).await
+        };
         let outcome = tokio::select! {
             outcome = to_the_end => outcome,
-            error = tracker.keep_saved(&self.store, &*flow.source, self.options.checkpoint_interval) => Err(error),
-            () = async { self.stop.cancelled().await; tokio::time::sleep(GRACE).await } => Ok(()),
+            error = keep_saved => Err(error),
+            () = async { setup.stop.cancelled().await; tokio::time::sleep(GRACE).await } => Ok(()),
         };
         reader.shutdown().await;
         writers.shutdown().await;
@@ -197,7 +237,8 @@ impl Context<'_> {
 
         self.chunks_committed += shared.chunks_committed.get();
         let last = self.checkpoint.insert(tracker.current());
-        let saved = self.store.save(last).await;
+        let Keeper::Store(store) = &self.keeper else { return finished.and(outcome) };
+        let saved = store.save(last).await;
         if saved.is_ok() {
             flow.source.checkpointed(&last.progress.position, true).await;
         }

@@ -20,13 +20,22 @@ pub struct Plan {
     pub targets: Vec<(Target, String)>,
     /// There is saved state to go on from.
     pub resumes: bool,
-    pub copies: bool,
+    pub survey: Survey,
 }
 
 pub async fn check(flow: &Flow, findings: &mut Findings) -> Plan {
     let load =
         async { if flow.state_folder.exists() { Store::open(&flow.state_folder)?.load().await } else { Ok(None) } };
     let (saved, fresh) = findings.note(saved_state(load.await, flow.fresh)).unwrap_or_default();
+    from(flow, saved, fresh, findings).await
+}
+
+pub(crate) async fn from(
+    flow: &Flow,
+    saved: Option<Checkpoint>,
+    fresh: Option<Fresh>,
+    findings: &mut Findings,
+) -> Plan {
     let fresh = fresh.or_else(|| saved.as_ref()?.progress.fresh.clone());
     // If the sink cannot be reached, its own check says so.
     let (recalled, has_marker) = recall(flow, saved.as_ref(), fresh.as_ref()).await.unwrap_or_default();
@@ -39,7 +48,7 @@ pub async fn check(flow: &Flow, findings: &mut Findings) -> Plan {
     let laid_out = lay_out(flow, &survey, &recalled, id, fresh.as_ref(), findings).await;
     let targets =
         findings.note(laid_out).map(|laid_out| laid_out.amendment.targets.into_iter().zip(laid_out.steps).collect());
-    Plan { targets: targets.unwrap_or_default(), resumes: saved.is_some(), copies: survey.copies }
+    Plan { targets: targets.unwrap_or_default(), resumes: saved.is_some(), survey }
 }
 
 /// The checkpoint to go on from, or what a fresh start still wants to know of it.
@@ -140,6 +149,11 @@ pub(crate) async fn lay_out(
         findings.problems.extend(problems);
         findings.warnings.extend(warnings);
     }
+    let is_forgotten = flow.rules.reads_once && recalled.position.is_some() && recalled.memory.targets.is_empty();
+    findings.problems.extend(amendment.targets.first().filter(|_| is_forgotten).map(|target| {
+        Error::lasting(format!("{} is gone, and with it rows that will not come again", target.table.id))
+            .remedy("run the job with --fresh")
+    }));
     let outlook = outlook.map_err(|error| error.within(flow.sink.describe()))?;
     if outlook.server.as_ref() == Some(&survey.server)
         && let Some(captured) = outlook.names.iter().find(|name| flow.source.captures(name))

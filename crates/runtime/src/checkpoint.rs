@@ -2,23 +2,26 @@
 //!
 //! A checkpoint is one small object, replaced atomically, that names its larger parts. Those are written first, under
 //! names made from their content, and only when they change. Every object is a line with the format's version and a
-//! checksum, followed by JSON.
+//! checksum, followed by JSON or by the bytes of a junction's journal.
 
 use std::collections::BTreeMap;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use object_store::local::LocalFileSystem;
-use object_store::{ObjectStore, ObjectStoreExt};
+use object_store::{ObjectStore, ObjectStoreExt, PutPayload};
 use rowtide_core::progress::{Memory, Position, SourceState};
 use rowtide_core::sink::Fresh;
 use rowtide_core::source::Source;
 use rowtide_core::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, OwnedMutexGuard};
+
+use crate::junction::Port;
+use crate::locked;
 
 const MAGIC: &str = "rowtide-checkpoint";
 const FORMAT: u32 = 1;
@@ -45,9 +48,9 @@ pub struct Progress {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Manifest {
+pub struct Manifest {
     progress: Progress,
-    parts: BTreeMap<String, String>,
+    pub parts: BTreeMap<String, String>,
 }
 
 pub struct Store {
@@ -55,6 +58,7 @@ pub struct Store {
     objects: Arc<dyn ObjectStore>,
     /// What was last written, so that parts that have not changed are not even looked at.
     saved: tokio::sync::Mutex<Option<(Checkpoint, Manifest)>>,
+    held: Option<Arc<OwnedMutexGuard<()>>>,
 }
 
 impl Store {
@@ -62,84 +66,112 @@ impl Store {
     pub fn open(folder: &Path) -> Result<Self> {
         let objects =
             LocalFileSystem::new_with_prefix(folder).map_err(|error| unusable(folder, error))?.with_fsync(true);
-        Ok(Self { folder: folder.into(), objects: Arc::new(objects), saved: tokio::sync::Mutex::default() })
+        Ok(Self { folder: folder.into(), objects: Arc::new(objects), saved: tokio::sync::Mutex::default(), held: None })
+    }
+
+    /// The guard lasts as long as the store, and as any write that it has begun.
+    pub fn holding(self, guard: OwnedMutexGuard<()>) -> Self {
+        Self { held: Some(Arc::new(guard)), ..self }
     }
 
     pub async fn load(&self) -> Result<Option<Checkpoint>> {
         let Some(manifest) = self.read(MANIFEST).await? else { return Ok(None) };
-        let manifest: Manifest = self.parse(MANIFEST, &manifest)?;
-        let part = async |part: &str| {
-            let name = manifest.parts.get(part).map_or(part, String::as_str);
-            self.read(name).await?.ok_or_else(|| self.damaged(name, "it is missing"))
-        };
+        self.read_parts(&self.parse(MANIFEST, &manifest)?).await.map(Some)
+    }
+
+    pub async fn read_parts(&self, manifest: &Manifest) -> Result<Checkpoint> {
+        let part = async |part: &str| self.require(manifest.parts.get(part).map_or(part, String::as_str)).await;
         let (source, memory) = (part("source").await?, self.parse("targets", &part("targets").await?)?);
-        let source = SourceState::new(move || source.clone());
-        let checkpoint = Checkpoint { progress: manifest.progress.clone(), source, memory };
-        Ok(Some(checkpoint))
+        let source = SourceState::new(move || String::from_utf8_lossy(&source).into_owned());
+        Ok(Checkpoint { progress: manifest.progress.clone(), source, memory })
     }
 
     pub async fn save(&self, checkpoint: &Checkpoint) -> Result<()> {
         let mut saved = self.saved.lock().await;
-        let mut parts = saved.as_ref().map(|(_, manifest)| manifest.parts.clone()).unwrap_or_default();
-        let mut changed = Vec::new();
-        if !saved.as_ref().is_some_and(|(last, _)| last.source.is_same(&checkpoint.source)) {
-            changed.push(("source", checkpoint.source.text()));
+        let manifest = self.write_parts(checkpoint, saved.as_ref().map(|(last, manifest)| (last, manifest))).await?;
+        let last = saved.as_ref().map(|(_, last)| last);
+        if last != Some(&manifest) {
+            self.write(MANIFEST, json(&manifest)?.into()).await?;
         }
-        if !saved.as_ref().is_some_and(|(last, _)| Arc::ptr_eq(&last.memory, &checkpoint.memory)) {
-            changed.push(("targets", json(&checkpoint.memory)?));
-        }
-        for (part, text) in &changed {
-            let name = format!("{PART_PREFIX}{part}-{:08x}-{}", crc32fast::hash(text.as_bytes()), text.len());
-            self.write(&name, text).await?;
-            parts.insert((*part).to_owned(), name);
-        }
-        let manifest = Manifest { progress: checkpoint.progress.clone(), parts };
-        if saved.as_ref().is_none_or(|(_, last)| *last != manifest) {
-            self.write(MANIFEST, &json(&manifest)?).await?;
-        }
-        if !changed.is_empty() {
-            self.remove_other_parts(&manifest).await.map_err(|error| unusable(&self.folder, error))?;
+        if last.is_none_or(|last| last.parts != manifest.parts) {
+            let is_used = |name: &str| manifest.parts.values().any(|part| part == name);
+            self.remove_all(|name| name.starts_with(PART_PREFIX) && !is_used(name)).await?;
         }
         *saved = Some((checkpoint.clone(), manifest));
         Ok(())
     }
 
-    async fn remove_other_parts(&self, manifest: &Manifest) -> object_store::Result<()> {
-        for object in self.objects.list_with_delimiter(None).await?.objects {
-            let name = object.location.as_ref();
-            if name.starts_with(PART_PREFIX) && !manifest.parts.values().any(|part| part == name) {
-                self.objects.delete(&object.location).await?;
+    /// Writes those that differ from the `last` ones.
+    pub async fn write_parts(
+        &self,
+        checkpoint: &Checkpoint,
+        last: Option<(&Checkpoint, &Manifest)>,
+    ) -> Result<Manifest> {
+        let mut parts = last.map(|(_, manifest)| manifest.parts.clone()).unwrap_or_default();
+        let mut changed = Vec::new();
+        if !last.is_some_and(|(last, _)| last.source.is_same(&checkpoint.source)) {
+            changed.push(("source", checkpoint.source.text()));
+        }
+        if !last.is_some_and(|(last, _)| Arc::ptr_eq(&last.memory, &checkpoint.memory)) {
+            changed.push(("targets", json(&checkpoint.memory)?));
+        }
+        for (part, text) in changed {
+            let name = format!("{PART_PREFIX}{part}-{:08x}-{}", crc32fast::hash(text.as_bytes()), text.len());
+            self.write(&name, text.into()).await?;
+            parts.insert(part.to_owned(), name);
+        }
+        Ok(Manifest { progress: checkpoint.progress.clone(), parts })
+    }
+
+    pub async fn remove(&self, name: &str) -> Result<()> {
+        match self.objects.delete(&name.into()).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(()),
+            removed => removed.map_err(|error| unusable(&self.folder, error)),
+        }
+    }
+
+    pub async fn remove_all(&self, is_unwanted: impl Fn(&str) -> bool) -> Result<()> {
+        let listed = self.objects.list_with_delimiter(None).await.map_err(|error| unusable(&self.folder, error))?;
+        for object in listed.objects {
+            if is_unwanted(object.location.as_ref()) {
+                self.remove(object.location.as_ref()).await?;
             }
         }
         Ok(())
     }
 
-    pub async fn write(&self, name: &str, text: &str) -> Result<()> {
-        let object = format!("{MAGIC} {FORMAT} {:08x}\n{text}", crc32fast::hash(text.as_bytes()));
-        self.objects.put(&name.into(), object.into()).await.map(drop).map_err(|error| unusable(&self.folder, error))
+    pub async fn write(&self, name: &str, body: Vec<u8>) -> Result<()> {
+        let header = format!("{MAGIC} {FORMAT} {:08x}\n", crc32fast::hash(&body));
+        let object = [PutPayload::from(header), PutPayload::from(body)].into_iter().flatten();
+        let (objects, name, held) = (self.objects.clone(), name.into(), self.held.clone());
+        let written = tokio::spawn(async move { (objects.put(&name, object.collect()).await, held).0 });
+        written.await.map_err(Error::internal)?.map(drop).map_err(|error| unusable(&self.folder, error))
     }
 
-    pub async fn read(&self, name: &str) -> Result<Option<String>> {
-        let bytes = match async { self.objects.get(&name.into()).await?.bytes().await }.await {
+    pub async fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        let mut bytes: Vec<u8> = match async { self.objects.get(&name.into()).await?.bytes().await }.await {
             Err(object_store::Error::NotFound { .. }) => return Ok(None),
-            bytes => bytes.map_err(|error| unusable(&self.folder, error))?,
+            bytes => bytes.map_err(|error| unusable(&self.folder, error))?.into(),
         };
-        let text = String::from_utf8_lossy(&bytes);
-        let (header, body) = text.split_once('\n').unwrap_or_default();
+        let header: Vec<_> =
+            bytes.drain(..bytes.iter().position(|&byte| byte == b'\n').map_or(0, |at| at + 1)).collect();
+        let header = String::from_utf8_lossy(&header);
         match header.split(' ').collect::<Vec<_>>()[..] {
             [MAGIC, format, _] if format.parse().is_ok_and(|format: u32| format > FORMAT) => Err(Error::lasting(
                 format!("the checkpoint in {} has format {format}, from a newer rowtide", self.folder.display()),
             )
             .remedy("upgrade rowtide")),
-            _ if header == format!("{MAGIC} {FORMAT} {:08x}", crc32fast::hash(body.as_bytes())) => {
-                Ok(Some(body.to_owned()))
-            }
+            _ if header == format!("{MAGIC} {FORMAT} {:08x}\n", crc32fast::hash(&bytes)) => Ok(Some(bytes)),
             _ => Err(self.damaged(name, "it fails its checksum")),
         }
     }
 
-    pub fn parse<T: DeserializeOwned>(&self, name: &str, text: &str) -> Result<T> {
-        serde_json::from_str(text).map_err(|error| self.damaged(name, error))
+    pub async fn require(&self, name: &str) -> Result<Vec<u8>> {
+        self.read(name).await?.ok_or_else(|| self.damaged(name, "it is missing"))
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self, name: &str, text: &[u8]) -> Result<T> {
+        serde_json::from_slice(text).map_err(|error| self.damaged(name, error))
     }
 
     fn damaged(&self, name: &str, cause: impl std::fmt::Display) -> Error {
@@ -163,23 +195,23 @@ pub struct Tracker {
     changed: Notify,
     /// A change that should not wait for the interval.
     urgent: Notify,
+    /// Hears of each change at once.
+    port: Option<Port>,
 }
 
 impl Tracker {
-    pub fn new(checkpoint: Checkpoint) -> Self {
-        Self { current: Mutex::new(checkpoint), changed: Notify::new(), urgent: Notify::new() }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Checkpoint> {
-        self.current.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    pub fn new(checkpoint: Checkpoint, port: Option<Port>) -> Self {
+        Self { current: Mutex::new(checkpoint), changed: Notify::new(), urgent: Notify::new(), port }
     }
 
     pub fn current(&self) -> Checkpoint {
-        self.lock().clone()
+        locked(&self.current).clone()
     }
 
     pub fn update(&self, change: impl FnOnce(&mut Checkpoint)) {
-        change(&mut self.lock());
+        let mut current = locked(&self.current);
+        change(&mut current);
+        self.port.iter().for_each(|port| port.advance(&current));
         self.changed.notify_one();
     }
 

@@ -42,7 +42,16 @@ struct Envelope {
 /// Takes the parcels in the order in which their events went in. It must not block.
 pub type Deliver = Box<dyn FnMut(Parcel) + Send>;
 
-pub struct Dataflow(WorkerGuards<()>);
+pub struct Dataflow(Option<WorkerGuards<()>>);
+
+/// Dropping the guards waits for the workers, and those for tasks that may be queued behind this one.
+impl Drop for Dataflow {
+    fn drop(&mut self) {
+        if let Some(guards) = self.0.take() {
+            std::thread::spawn(move || guards.join());
+        }
+    }
+}
 
 /// Wakes worker 0 for each event, and once more when no further one can come.
 struct Inlet {
@@ -80,11 +89,12 @@ impl Dataflow {
             }
             inlet.worker.unpark();
         };
-        Ok((Self(guards), Arc::new(outlet)))
+        Ok((Self(Some(guards)), Arc::new(outlet)))
     }
 
-    pub async fn finish(self) -> Result<()> {
-        let ended = tokio::task::spawn_blocking(move || self.0.join()).await.map_err(Error::internal)?;
+    pub async fn finish(mut self) -> Result<()> {
+        let Some(guards) = self.0.take() else { return Ok(()) };
+        let ended = tokio::task::spawn_blocking(move || guards.join()).await.map_err(Error::internal)?;
         ended.into_iter().try_for_each(|worker| worker.map_err(|_| Error::internal("a worker thread panicked")))
     }
 }

@@ -2,21 +2,24 @@
 //!
 //! For each flow, `supervisor` makes one `attempt` after another, each resuming from what is committed. An attempt joins the source
 //! to the `dataflow` and that to the sink's writers (`delivery`), while `checkpoint` saves how far it has come.
+//! A query with state is a `junction`: one flow's source, which runs further flows as its inputs.
 
 mod attempt;
 mod check;
 mod checkpoint;
 mod dataflow;
 mod delivery;
+mod junction;
 mod planner;
 mod state;
 mod supervisor;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 pub use check::{Plan, check};
+pub use junction::{Input, Junction};
 use rowtide_core::Error;
 use rowtide_core::sink::{Claim, Fresh, Sink};
 use rowtide_core::source::{Source, Survey};
@@ -34,6 +37,19 @@ pub struct Flow {
     pub kind: Option<String>,
     /// Forget the saved state and start over.
     pub fresh: bool,
+    pub memory: Memory,
+}
+
+/// How long a flow keeps its state. What is only printed is wanted again when the job is run again.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Memory {
+    Lasting,
+    UntilTheEnd,
+    None,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn claim<'a>(rules: &'a Rules, survey: &'a Survey, targets: &'a [Target], fresh: Option<&'a Fresh>) -> Claim<'a> {

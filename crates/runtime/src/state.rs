@@ -34,7 +34,7 @@ struct Label {
 }
 
 /// What one folder holds, and its name within the job's.
-struct Saved(PathBuf, Checkpoint, Option<String>);
+struct Saved(PathBuf, Checkpoint, Option<Vec<u8>>);
 
 impl Label {
     fn of(flow: &Flow) -> Option<Self> {
@@ -135,7 +135,7 @@ impl StateFolder {
     pub async fn label(&self, flow: &Flow) -> Result<()> {
         let Some(label) = Label::of(flow) else { return Ok(()) };
         fs::create_dir_all(&flow.state_folder).map_err(|error| self.failed(error))?;
-        Store::open(&flow.state_folder)?.write(LABEL, &json(&label)?).await
+        Store::open(&flow.state_folder)?.write(LABEL, json(&label)?.into()).await
     }
 
     /// Lets a flow of a SQL job start from nothing the next time.
@@ -161,13 +161,16 @@ impl StateFolder {
         Ok(saved)
     }
 
-    async fn store(&self, saved: &[Saved]) -> Result<()> {
+    /// `saved` was loaded from `origin`.
+    async fn store(&self, saved: &[Saved], origin: &Self) -> Result<()> {
         for Saved(name, checkpoint, label) in saved {
             fs::create_dir_all(self.0.join(name)).map_err(|error| self.failed(error))?;
             let store = Store::open(&self.0.join(name))?;
             if let Some(label) = label {
-                store.write(LABEL, label).await?;
+                store.write(LABEL, label.clone()).await?;
             }
+            // A journal is never behind a checkpoint that was read before it.
+            crate::junction::copy(&origin.0.join(name), &self.0.join(name)).await?;
             store.save(checkpoint).await?;
         }
         Ok(())
@@ -190,7 +193,7 @@ impl StateFolder {
             return Err(error.remedy("run it first, or give the --state-dir that it runs with"));
         }
         let draft = Self(path.with_file_name(format!(".savepoint-{}", uuid::Uuid::new_v4().simple())));
-        draft.store(&saved).await?;
+        draft.store(&saved, self).await?;
         fs::rename(&draft.0, path).map_err(|error| unusable(path, error))
     }
 
@@ -210,6 +213,6 @@ impl StateFolder {
         for folder in self.flow_folders()? {
             fs::remove_dir_all(self.0.join(folder)).map_err(|error| self.failed(error))?;
         }
-        self.store(&saved).await
+        self.store(&saved, savepoint).await
     }
 }

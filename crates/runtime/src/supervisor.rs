@@ -5,12 +5,11 @@ use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use rowtide_core::Fault;
+use rowtide_core::error::Findings;
 use rowtide_core::metrics::Metrics;
-use rowtide_core::sink::Identity;
 use tokio_util::sync::CancellationToken;
-use uuid::Uuid;
 
-use crate::attempt::Context;
+use crate::attempt::{Context, Keeper, Ready, Setup};
 use crate::checkpoint::Store;
 use crate::{Failure, Flow, RunOptions, check};
 
@@ -24,30 +23,23 @@ const HEALTHY: Duration = Duration::from_secs(60);
 /// Runs until the source ends or `stop` is cancelled. Either way all that is committed is checkpointed. The caller
 /// holds the lock of the state folder.
 pub async fn run(
-    flow: &Flow,
+    flow: &Arc<Flow>,
     options: &RunOptions,
     metrics: Arc<Metrics>,
     stop: CancellationToken,
 ) -> Result<(), Failure> {
     let store = Store::open(&flow.state_folder)?;
     let (checkpoint, fresh) = check::saved_state(store.load().await, flow.fresh)?;
-    let new_id = || Uuid::new_v4().simple().to_string();
-    let identity = Identity {
-        job: checkpoint.as_ref().map_or_else(new_id, |saved| saved.progress.job.clone()),
-        process: new_id(),
-        fence: None,
-    };
-    let mut context = Context {
-        flow,
-        options,
-        store,
-        metrics,
+    let mut context = Context::new(flow.clone(), Keeper::Store(store), checkpoint, fresh);
+    let setup = Setup {
+        until_caught_up: options.until_caught_up,
+        workers: options.workers,
+        copy_lanes: options.copy_lanes,
+        shares: options.flows,
+        checkpoint_interval: options.checkpoint_interval,
+        folder: flow.state_folder.clone(),
+        metrics: metrics.clone(),
         stop: stop.clone(),
-        identity,
-        checkpoint,
-        fresh,
-        has_run: false,
-        chunks_committed: 0,
     };
 
     let backoff = ExponentialBuilder::new()
@@ -55,20 +47,30 @@ pub async fn run(
         .with_max_delay(Duration::from_secs(5))
         .without_max_times();
     let (mut delays, mut failures, mut doubts) = (backoff.build(), 0, 0);
-    let (mut troubled_since, mut last_message) = (Instant::now(), String::new());
+    let (mut troubled_since, mut last_message, mut has_run) = (Instant::now(), String::new(), false);
     loop {
-        let (began, chunks, changes) = (Instant::now(), context.chunks_committed, context.metrics.changes.get());
+        let (began, chunks, changes) = (Instant::now(), context.chunks_committed, metrics.changes.get());
+        let mut findings = Findings::default();
         let prepare = async {
             let _turn = options.turn.lock().await;
-            context.prepare().await
+            context.prepare(&mut findings).await
         };
         let Some(ready) = stop.run_until_cancelled(prepare).await else { return Ok(()) };
+        if !has_run && ready.is_ok() {
+            findings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        }
         let failure = match ready {
-            Ok(ready) => match context.run(ready).await {
-                Ok(()) => return Ok(()),
-                Err(error) => error.into(),
-            },
-            Err(failure) => failure,
+            Ok(Some(ready)) => {
+                announce(flow, &ready);
+                metrics.tables_copying.set(0);
+                has_run = true;
+                match context.run(ready, &setup).await {
+                    Ok(()) => return Ok(()),
+                    Err(error) => error.into(),
+                }
+            }
+            Ok(None) => Failure(findings.problems),
+            Err(error) => error.into(),
         };
         let Some(worst) = failure.0.iter().max_by_key(|error| error.fault) else { return Err(failure) };
         let was_healthy = context.chunks_committed > chunks || began.elapsed() >= HEALTHY;
@@ -76,18 +78,18 @@ pub async fn run(
         if context.chunks_committed > chunks || (was_healthy && worst.message != last_message) {
             doubts = 0;
         }
-        if was_healthy || context.metrics.changes.get() > changes {
+        if was_healthy || metrics.changes.get() > changes {
             (delays, troubled_since) = (backoff.build(), Instant::now());
         }
         last_message.clone_from(&worst.message);
         failures += 1;
         doubts += usize::from(worst.fault == Fault::Doubtful);
         let mut delay = delays.next().unwrap_or_default();
-        if !context.has_run && worst.fault != Fault::Doubtful {
+        if !has_run && worst.fault != Fault::Doubtful {
             delay = delay.max(Duration::from_secs(1));
         }
         let given_up = match worst.fault {
-            Fault::Passing | Fault::Settling if !context.has_run => failures > flow.source.launch_retries(),
+            Fault::Passing | Fault::Settling if !has_run => failures > flow.source.launch_retries(),
             Fault::Passing => false,
             Fault::Settling => troubled_since.elapsed() > FAILOVER,
             Fault::Doubtful => doubts > DOUBTS,
@@ -101,4 +103,10 @@ pub async fn run(
             return Ok(());
         }
     }
+}
+
+fn announce(flow: &Flow, ready: &Ready) {
+    let (tables, source, sink) = (ready.survey().tables.len(), flow.source.describe(), flow.sink.describe());
+    let (plural, to_copy) = (if tables == 1 { "" } else { "s" }, ready.tables_to_copy());
+    tracing::info!("following {tables} table{plural} from {source} into {sink}; {to_copy} to copy");
 }

@@ -15,8 +15,12 @@ enum Address {
 
 pub fn refuse(paths: &[Path]) -> Result<()> {
     let written: HashSet<_> = paths.iter().filter_map(|path| address(&path.sink)).collect();
-    let mut read_once =
-        paths.iter().map(|path| &path.source).filter(|source| source.options.get("source.monitor-interval").is_none());
+    let inputs = paths.iter().flat_map(|path| &path.stateful).flat_map(|it| &it.inputs).map(|(source, _)| source);
+    let mut read_once = paths
+        .iter()
+        .map(|path| &path.source)
+        .chain(inputs)
+        .filter(|source| source.options.get("source.monitor-interval").is_none());
     match read_once.find(|source| address(source).is_some_and(|address| written.contains(&address))) {
         Some(source) => Err(Error::job("reading a table that the same job writes is not supported")
             .remedy("a job's statements all run at once: read it in a second job, or share the query through a view")

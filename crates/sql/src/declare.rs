@@ -100,6 +100,7 @@ impl Session<'_> {
                 None => table.columns.push(Column::new(&column.name, column.ty.clone(), true)),
             }
         }
+        table.key.iter().for_each(|&column| table.columns[column].nullable = false);
         let word = |text: &str| Word { text: text.into(), span: span.clone() };
         let column = |name: &str, kind| ColumnDef { name: word(name), kind, comment: None };
         let metadata_column = |name: &str, key: &str| {
@@ -143,7 +144,7 @@ impl Session<'_> {
             fields.push((field, ty.clone(), Some(name.span.clone())));
             names.push(name.text.clone());
         }
-        let appends = endpoint.connector.value.starts_with("mysql").then(|| endpoint.options.take(APPENDS)).flatten();
+        let appends = endpoint.is_mysql().then(|| endpoint.options.take(APPENDS)).flatten();
         let appends = appends.map(|flag| options::flag(&flag.value).map_err(|error| error.at(flag.value_span)));
         // The source reports a mistake in it.
         let server_zone =
@@ -154,7 +155,7 @@ impl Session<'_> {
         let mut stored = 0..;
         let value = |ColumnDef { name, kind, .. }: &ColumnDef| {
             let value = match kind {
-                ColumnKind::Computed(syntax) => relation.bind(syntax, &self.context)?,
+                ColumnKind::Computed(syntax) => relation.bind(syntax.whole(), &self.context)?,
                 _ => relation.column(stored.next().unwrap_or_default()),
             };
             Ok((name.text.clone(), value))

@@ -2,11 +2,14 @@
 //!
 //! `parse` turns the text into a `tree`. The `script` then takes its statements in turn, with the names in `catalog`.
 //! A query becomes a `relation`, whose strands each start at one table, and a statement that `write`s becomes a
-//! [`Path`] for each strand. What a connector's options mean is left to [`Connectors`].
+//! [`Path`] for each strand, or just one if it needs a `circuit`. What a connector's options mean is left to [`Connectors`].
 
 mod catalog;
 mod circle;
+mod circuit;
 mod declare;
+mod group;
+mod join;
 mod literal;
 mod parse;
 mod query;
@@ -14,14 +17,16 @@ mod redact;
 mod relation;
 mod script;
 mod steps;
+mod strand;
 mod tree;
 mod write;
 
 use std::sync::Arc;
 
 use rowtide_core::options::{Options, Setting};
+use rowtide_core::source::Changes;
 use rowtide_core::{DataType, Result, Span, Table};
-use rowtide_plan::{Field, Settings, Work};
+use rowtide_plan::{Circuit, Field, Query, Settings, Work};
 
 pub use redact::redact;
 pub use script::read;
@@ -37,6 +42,8 @@ pub struct Script {
 /// The way of some rows from one table of the script to another.
 pub struct Path {
     pub source: Endpoint,
+    /// What makes the rows of `source`, if that is no table of the script.
+    pub stateful: Option<Box<Stateful>>,
     pub sink: Endpoint,
     pub work: Work,
     /// For `CREATE DATABASE ... AS DATABASE`, whose sink names no table.
@@ -44,6 +51,22 @@ pub struct Path {
     /// A bare SELECT, whose rows are wanted each time that it runs.
     pub is_select: bool,
     pub span: Span,
+}
+
+/// A query that takes more than one row at a time.
+pub struct Stateful {
+    pub circuit: Arc<Circuit>,
+    /// The tables that it reads, each with the query that brings its rows in.
+    pub inputs: Vec<(Endpoint, Query)>,
+    pub dimensions: Vec<Dimension>,
+    pub has_updates: bool,
+}
+
+/// A table that rows are looked up in, by some of its stored columns and for some.
+pub struct Dimension {
+    pub endpoint: Endpoint,
+    pub keys: Vec<usize>,
+    pub columns: Vec<usize>,
 }
 
 pub struct WholeDatabase {
@@ -65,6 +88,17 @@ pub struct Endpoint {
     pub span: Span,
 }
 
+impl Endpoint {
+    /// As a source, whether it is read from a binlog.
+    fn is_mysql(&self) -> bool {
+        self.connector.value.starts_with("mysql")
+    }
+
+    fn is_database(&self) -> bool {
+        matches!(&*self.connector.value, "jdbc" | "hologres" | "mysql")
+    }
+}
+
 #[derive(Clone)]
 pub struct InCatalog {
     pub database: String,
@@ -80,6 +114,12 @@ pub fn is_pattern(name: &str) -> bool {
 pub trait Connectors {
     /// Reads the definitions that a name in a catalog stands for: none if there is no such table, several for shards.
     fn describe(&self, endpoint: &Endpoint) -> Result<Vec<Arc<Table>>>;
+
+    /// The columns of each unique index of a sink in a database, the primary key's first. `None` if it is not there.
+    fn unique_keys(&self, endpoint: &Endpoint) -> Result<Option<Vec<Vec<String>>>>;
+
+    /// Those of a source.
+    fn changes(&self, endpoint: &Endpoint) -> Changes;
 
     /// The source and the type of a metadata column.
     fn metadata(&self, endpoint: &Endpoint, key: &str) -> Result<(Field, DataType)>;

@@ -4,13 +4,15 @@ use rowtide_core::error::unknown;
 use rowtide_core::options::Options;
 use rowtide_core::table::same_name;
 use rowtide_core::{DataType, Error, Result, Span};
-use rowtide_expr::common_type;
+use rowtide_expr::{Syntax, common_type};
 
 use crate::catalog::Object;
+use crate::group::Grouper;
 use crate::literal;
-use crate::relation::{Heading, Relation, Strand};
+use crate::relation::{Heading, Relation, Value};
 use crate::script::Session;
-use crate::tree::{Alias, Input, Item, Name, Query, Select, Term, Unnest, Word};
+use crate::strand::Strand;
+use crate::tree::{Alias, Input, Item, Join, Name, Query, Select, Term, Unnest, Word};
 
 /// Views that each use the one before twice would otherwise grow without bound.
 const MOST_STEPS: usize = 100_000;
@@ -59,6 +61,7 @@ impl Session<'_> {
                 return Err(error.remedy("give them all the same columns"));
             }
             for (heading, other) in headings.iter_mut().zip(&term.headings) {
+                heading.is_processing_time &= other.is_processing_time;
                 heading.ty = common_type(&heading.ty, &other.ty).ok_or_else(|| {
                     let types = format!("{} in one part of the query and {} in another", heading.ty, other.ty);
                     Error::job(format!("`{}` is {types}", heading.name)).remedy("CAST one of them")
@@ -79,50 +82,81 @@ impl Session<'_> {
         let mut relation = match &select.from {
             None => literal::one_row(span, &self.context),
             Some((input, alias)) => {
-                let (mut relation, name) = match input {
+                let (relation, name) = match input {
                     Input::Table(name, hints) => (self.table(name, hints, named)?, name.parts.last()),
                     Input::Query(query) => (self.query_with(query, named)?, None),
                 };
-                relation.headings.iter_mut().for_each(|heading| heading.table = name.cloned());
-                apply(alias.as_ref(), &mut relation.headings)?;
-                relation
+                called(relation, name, alias.as_ref())?
             }
         };
-        select.unnests.iter().try_for_each(|unnest| self.unnest(&mut relation, unnest))?;
-        if let Some(filter) = &select.filter {
-            let condition = relation.bind(filter, &self.context)?;
-            if !matches!(condition.expr.ty(), DataType::Boolean | DataType::Null) {
-                let error = Error::job(format!("WHERE needs a BOOLEAN, and this is {}", condition.expr.ty()));
-                return Err(error.remedy("compare it with something").at(filter.span()));
+        for join in &select.joins {
+            match join {
+                Join::Unnest(unnest) => self.unnest(&mut relation, unnest)?,
+                Join::Lookup(join) => {
+                    let dimension = self.table(&join.table, &join.hints, named)?;
+                    let dimension = called(dimension, join.table.parts.last(), join.alias.as_ref())?;
+                    self.look_up(&mut relation, dimension, join, select.filter.as_ref())?
+                }
             }
-            relation.filter(&condition.assign(&DataType::Boolean, &self.context)?);
+        }
+        if let Some(filter) = select.filter.as_ref().map(Syntax::whole) {
+            relation.filter(&relation.bind(filter, &self.context)?.condition(filter, &self.context)?);
         }
         limit_columns(select.items.len(), span)?;
+        let has_aggregate = |item: &Item| matches!(item, Item::Value(syntax, _) if syntax.whole().has_aggregate());
+        let is_grouped =
+            !select.groupings.is_empty() || select.having.is_some() || select.items.iter().any(has_aggregate);
+        let grouper = is_grouped.then(|| Grouper::new(&relation, &select.groupings, span, &self.context));
+        let mut grouper = grouper.transpose()?;
+        let values = self.values(&select.items, &relation, &mut grouper, span)?;
+        if let Some(mut grouper) = grouper {
+            let having = select.having.as_ref().map(Syntax::whole);
+            let having = having.map(|part| grouper.bind(part)?.condition(part, &self.context)).transpose()?;
+            relation = grouper.finish();
+            having.iter().for_each(|having| relation.filter(having));
+        }
+        let relation = relation.project(values);
+        Ok(if select.is_distinct { relation.distinct() } else { relation })
+    }
+
+    /// What a select list comes to, over `relation` or else over its groups.
+    fn values(
+        &self,
+        items: &[Item],
+        relation: &Relation,
+        grouper: &mut Option<Grouper<'_>>,
+        span: &Span,
+    ) -> Result<Vec<(String, Value)>> {
         let mut values = Vec::new();
-        for item in &select.items {
+        for item in items {
+            let before = values.len();
             match item {
                 Item::Value(syntax, alias) => {
                     let name = alias.as_ref().map(|alias| alias.text.as_str()).or(syntax.name());
-                    let name = name.map_or_else(|| format!("EXPR${}", values.len()), String::from);
-                    values.push((name, relation.bind(syntax, &self.context)?));
+                    let value = match grouper {
+                        Some(grouper) => grouper.bind(syntax.whole())?,
+                        None => relation.bind(syntax.whole(), &self.context)?,
+                    };
+                    values.push((name.map_or_else(|| format!("EXPR${before}"), String::from), value));
                 }
                 Item::Star(table) => {
-                    let all = relation.headings.iter().enumerate();
-                    let wanted =
-                        all.filter(|(_, heading)| table.as_ref().is_none_or(|table| heading.is_of(&table.text)));
-                    let before = values.len();
-                    values.extend(wanted.map(|(index, heading)| (heading.name.clone(), relation.column(index))));
-                    if let Some(row) = table.as_ref().filter(|_| values.len() == before) {
+                    let is_wanted = |heading: &Heading| table.as_ref().is_none_or(|table| heading.is_of(&table.text));
+                    for (index, heading) in relation.headings.iter().enumerate().filter(|(_, it)| is_wanted(it)) {
+                        let key = grouper.as_ref().map(|grouper| grouper.input_column(index));
+                        let key = key.transpose().map_err(|error| error.at(span.clone()))?;
+                        values.push((heading.name.clone(), key.unwrap_or_else(|| relation.column(index))));
+                    }
+                    if let Some(row) = table.as_ref().filter(|_| values.len() == before && grouper.is_none()) {
                         values.extend(relation.fields(&row.text, &self.context)?);
                     }
                     limit_columns(values.len(), span)?;
                     if values.len() == before {
-                        return Err(no_columns(table.as_ref(), &relation, span));
+                        return Err(no_columns(table.as_ref(), relation, span));
                     }
                 }
             }
         }
-        Ok(relation.project(values))
+        Ok(values)
     }
 
     fn table(&self, name: &Name, hints: &Options, named: &Named<'_>) -> Result<Relation> {
@@ -141,7 +175,7 @@ impl Session<'_> {
     }
 
     fn unnest(&self, relation: &mut Relation, unnest: &Unnest) -> Result<()> {
-        let collection = relation.bind(&unnest.collection, &self.context)?;
+        let collection = relation.bind(unnest.collection.whole(), &self.context)?;
         let mut parts = match collection.expr.ty().clone() {
             DataType::Array(element) => match *element {
                 DataType::Row(fields) => fields,
@@ -154,7 +188,7 @@ impl Session<'_> {
             }
         };
         parts.extend(unnest.counts.then(|| ("ORDINALITY".into(), DataType::Int)));
-        let mut parts: Vec<_> = parts.into_iter().map(|(name, ty)| Heading { table: None, name, ty }).collect();
+        let mut parts: Vec<_> = parts.into_iter().map(|(name, ty)| Heading::new(name, ty)).collect();
         if let (Some(alias), [only]) = (&unnest.alias, &mut parts[..]) {
             only.name.clone_from(&alias.name.text);
         }
@@ -176,6 +210,12 @@ fn no_columns(table: Option<&Word>, relation: &Relation, span: &Span) -> Error {
     let mut known: Vec<_> = relation.headings.iter().filter_map(|heading| heading.table.as_deref()).collect();
     known.dedup();
     unknown("table", &table.text, &known).at(table.span.clone())
+}
+
+/// Under its own name, or else under its alias.
+fn called(mut relation: Relation, name: Option<&String>, alias: Option<&Alias>) -> Result<Relation> {
+    relation.headings.iter_mut().for_each(|heading| heading.table = name.cloned());
+    apply(alias, &mut relation.headings).map(|()| relation)
 }
 
 fn apply(alias: Option<&Alias>, headings: &mut [Heading]) -> Result<()> {

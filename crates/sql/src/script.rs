@@ -1,6 +1,6 @@
 //! A script's statements, taken in turn.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
@@ -12,7 +12,7 @@ use rowtide_plan::Settings;
 
 use crate::catalog::{Catalogs, Object};
 use crate::tree::Statement;
-use crate::{Connectors, Script, circle, literal, parse, query};
+use crate::{Connectors, Endpoint, Script, circle, literal, parse, query};
 
 const ZONE: &str = "table.local-time-zone";
 
@@ -20,6 +20,9 @@ pub struct Session<'a> {
     pub connectors: &'a dyn Connectors,
     pub catalogs: Catalogs,
     pub context: Context,
+    pub settings: Settings,
+    /// The table of each lookup join so far.
+    pub dimensions: RefCell<Vec<Endpoint>>,
     /// How many steps all queries have come to.
     pub steps: Cell<usize>,
     /// How many bare SELECTs there have been.
@@ -37,7 +40,15 @@ pub fn read(
     let settings = findings.note(settings(&statements, overrides)).unwrap_or_default();
     let mut script = Script { settings: Settings::read(&settings, findings), ..Script::default() };
     let context = Context { dialect: Dialect::Sql, zone: script.settings.time_zone.clone().unwrap_or(TimeZone::UTC) };
-    let mut session = Session { connectors, catalogs: Catalogs::default(), context, steps: Cell::new(0), selects: 0 };
+    let mut session = Session {
+        connectors,
+        catalogs: Catalogs::default(),
+        context,
+        settings: script.settings.clone(),
+        dimensions: RefCell::default(),
+        steps: Cell::new(0),
+        selects: 0,
+    };
     let mut warnings = Vec::new();
     for statement in statements {
         // Later statements may build on a declaration, and would only repeat its mistake.

@@ -10,8 +10,26 @@ use rowtide_plan::Step;
 /// A value that is used twice is computed twice once it is written out, so that stops at this many further operations.
 const MOST_REPEATED: usize = 1000;
 
-/// `steps` end in a projection, and so does the result.
-pub fn simplify(steps: Vec<Step>) -> Vec<Step> {
+pub fn is_lookup(step: &Step) -> bool {
+    matches!(step, Step::Lookup(_))
+}
+
+/// Whether they make the same of a row each time.
+pub fn are_steady(steps: &[Step]) -> bool {
+    steps.iter().all(|step| match step {
+        Step::Project(exprs) => exprs.iter().all(Expr::is_deterministic),
+        Step::Filter(expr) | Step::Unnest { collection: expr, .. } => expr.is_deterministic(),
+        Step::Lookup(_) => false,
+    })
+}
+
+/// `steps` give columns of these `types`. Returns steps that end in a projection, and the columns that they read.
+pub fn simplify<'a>(mut steps: Vec<Step>, types: impl Iterator<Item = &'a DataType>) -> (Vec<Step>, BTreeSet<usize>) {
+    let all: Vec<_> = types.enumerate().map(|(index, ty)| Expr::input(index, ty.clone())).collect();
+    let wanted = (0..all.len()).collect();
+    if !matches!(steps.last(), Some(Step::Project(_))) {
+        steps.push(Step::Project(all));
+    }
     let mut simple = Vec::new();
     for step in steps {
         match (simple.last_mut(), step) {
@@ -28,8 +46,8 @@ pub fn simplify(steps: Vec<Step>) -> Vec<Step> {
             (_, step) => simple.push(step),
         }
     }
-    drop_unused(&mut simple);
-    simple
+    let used = drop_unused(&mut simple, wanted);
+    (simple, used)
 }
 
 /// `outer` over the inputs of `inner`. A random number that is used twice has to be drawn once.
@@ -45,18 +63,24 @@ fn inline(outer: &[Expr], inner: &[Expr]) -> Option<Vec<Expr>> {
     inlined.iter().all(|expr| expr.cost() <= 10 * MOST_REPEATED).then_some(inlined)
 }
 
-fn drop_unused(steps: &mut [Step]) {
-    let mut used = None::<BTreeSet<usize>>;
+/// Computes only the columns that are `used` afterwards. Returns those that the steps use.
+fn drop_unused(steps: &mut [Step], mut used: BTreeSet<usize>) -> BTreeSet<usize> {
     for step in steps.iter_mut().rev() {
         match step {
             Step::Project(exprs) => {
-                let is_unused = |index: &usize| used.as_ref().is_some_and(|used| !used.contains(index));
-                (0..exprs.len()).filter(is_unused).for_each(|index| exprs[index] = Expr::null_of(DataType::Null));
-                used = Some(exprs.iter().flat_map(Expr::inputs).collect());
+                let unused = (0..exprs.len()).filter(|index| !used.contains(index));
+                unused.for_each(|index| exprs[index] = Expr::null_of(DataType::Null));
+                used = exprs.iter().flat_map(Expr::inputs).collect();
             }
-            Step::Filter(expr) | Step::Unnest { collection: expr, .. } => {
-                used.get_or_insert_default().extend(expr.inputs())
+            Step::Filter(expr) | Step::Unnest { collection: expr, .. } => used.extend(expr.inputs()),
+            Step::Lookup(lookup) => {
+                used.extend(lookup.conditions.iter().flat_map(Expr::inputs));
+                let further = used.split_off(&lookup.first).into_iter().map(|index| index - lookup.first).collect();
+                let read = drop_unused(&mut lookup.steps, further);
+                (0..).zip(&mut lookup.stored).filter(|(index, _)| !read.contains(index)).for_each(|(_, ty)| *ty = None);
+                used.extend(lookup.keys.iter().flat_map(|(_, value)| value.inputs()));
             }
         }
     }
+    used
 }

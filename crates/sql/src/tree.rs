@@ -90,8 +90,34 @@ pub enum Term {
 pub struct Select {
     pub items: Vec<Item>,
     pub from: Option<(Input, Option<Alias>)>,
-    pub unnests: Vec<Unnest>,
+    pub joins: Vec<Join>,
     pub filter: Option<Syntax>,
+    pub groupings: Vec<Grouping>,
+    pub having: Option<Syntax>,
+    pub is_distinct: bool,
+}
+
+pub enum Join {
+    Unnest(Unnest),
+    Lookup(LookupJoin),
+}
+
+pub struct LookupJoin {
+    pub table: Name,
+    pub hints: Options,
+    pub as_of: Syntax,
+    pub alias: Option<Alias>,
+    pub condition: Option<Syntax>,
+    pub is_outer: bool,
+}
+
+/// An item of GROUP BY. Each expression is one key, or several in brackets.
+pub enum Grouping {
+    None,
+    Keys(Syntax),
+    Rollup(Vec<Syntax>),
+    Cube(Vec<Syntax>),
+    Sets(Vec<Grouping>),
 }
 
 pub enum Item {

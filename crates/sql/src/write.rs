@@ -26,7 +26,7 @@ impl Session<'_> {
                 let sink = self.declared(&table, &hints)?;
                 self.insert(sink, &columns, self.query(&query)?, span)
             }
-            Write::Select(query) => Ok(self.select_alone(self.query(&query)?, span)),
+            Write::Select(query) => self.select_alone(self.query(&query)?, span),
             Write::TableAsQuery(head, query) => self.create_filled(head, self.query(&query)?, span),
             Write::TableAsTable { head, source, hints, added } => {
                 self.table_as_table(head, &source, &hints, added, span)
@@ -90,7 +90,7 @@ impl Session<'_> {
         }
         written.key = table.key_columns().filter_map(|column| written.position(&column.name)).collect();
         sink.table = Arc::new(written);
-        Ok(paths(rows.project(values), &sink, span))
+        self.paths(rows.project(values), sink, span)
     }
 
     fn assign(&self, value: Value, to: &Column, is_required: bool) -> Result<Value> {
@@ -102,7 +102,7 @@ impl Session<'_> {
         if is_required { value.required(&to.name, &self.context) } else { Ok(value) }
     }
 
-    fn select_alone(&mut self, rows: Relation, span: &Span) -> Vec<Path> {
+    fn select_alone(&mut self, rows: Relation, span: &Span) -> Result<Vec<Path>> {
         self.selects += 1;
         let id = TableId::unqualified(format!("SELECT {}", self.selects));
         let mut taken = std::collections::HashSet::new();
@@ -117,7 +117,25 @@ impl Session<'_> {
             in_catalog: None,
             span: span.clone(),
         };
-        paths(rows, &sink, span).into_iter().map(|path| Path { is_select: true, ..path }).collect()
+        Ok(self.paths(rows, sink, span)?.into_iter().map(|path| Path { is_select: true, ..path }).collect())
+    }
+
+    fn paths(&self, mut rows: Relation, mut sink: Endpoint, span: &Span) -> Result<Vec<Path>> {
+        let mut stateful = None;
+        if self.needs_circuit(&rows) {
+            let (circuit, output) = self.circuit(rows, &mut sink)?;
+            (stateful, rows) = (Some(Box::new(circuit)), output);
+        }
+        let path = |(source, query)| Path {
+            source,
+            stateful: stateful.take(),
+            sink: sink.clone(),
+            work: Work::Query(query),
+            whole_database: None,
+            is_select: false,
+            span: span.clone(),
+        };
+        Ok(rows.strands.into_iter().filter_map(|strand| strand.finish(sink.table.clone())).map(path).collect())
     }
 
     /// Where a CREATE TABLE ... AS puts its table: in a server's catalog, or else where its options say.
@@ -176,6 +194,7 @@ impl Session<'_> {
         let merges = followed.table.id.parts().any(is_pattern);
         Ok(vec![Path {
             source: followed,
+            stateful: None,
             sink: self.created(&head)?,
             work: Work::Sync { transform: Box::new(transform), merges },
             whole_database: None,
@@ -199,7 +218,7 @@ impl Session<'_> {
                         .ok_or_else(|| unknown("column", &other, &names).at(span))?
                 }
             };
-            values.insert(index, (name, rows.bind(&syntax, &self.context)?));
+            values.insert(index, (name, rows.bind(syntax.whole(), &self.context)?));
         }
         Ok(rows.project(values))
     }
@@ -224,6 +243,7 @@ impl Session<'_> {
         let merges = is_pattern(source.table.id.database());
         Ok(Path {
             source,
+            stateful: None,
             sink: on_server(sink, &["hologres", "jdbc", "mysql"])?,
             work: Work::Sync { transform: Box::new(Transform::adding(Vec::new())?), merges },
             whole_database: Some(tables),
@@ -243,18 +263,6 @@ fn written_table(stored: &Table, declared: &[ColumnDef]) -> Table {
     let mut table = Table { columns: declared.iter().filter_map(column).collect(), ..stored.clone() };
     table.key = stored.key_columns().filter_map(|column| table.position(&column.name)).collect();
     table
-}
-
-fn paths(rows: Relation, sink: &Endpoint, span: &Span) -> Vec<Path> {
-    let path = |(source, query)| Path {
-        source,
-        sink: sink.clone(),
-        work: Work::Query(query),
-        whole_database: None,
-        is_select: false,
-        span: span.clone(),
-    };
-    rows.strands.into_iter().map(|strand| strand.finish(sink.table.clone())).map(path).collect()
 }
 
 /// Flink refuses these and more. The rest are let through, as they keep the value or else fail.

@@ -75,6 +75,8 @@ const AGGREGATES: &[&str] = &[
     "MIN",
     "MAX",
     "LISTAGG",
+    "GROUPING",
+    "GROUPING_ID",
     "COLLECT",
     "FIRST_VALUE",
     "LAST_VALUE",
@@ -121,6 +123,17 @@ pub fn is_aggregate(name: &str) -> bool {
     AGGREGATES.iter().any(|known| known.eq_ignore_ascii_case(name))
 }
 
+/// For an aggregate where there are no groups.
+pub fn misplaced(Name { text, span }: &Name, dialect: Dialect) -> Error {
+    let error = match dialect {
+        Dialect::Sql => Error::job(format!("the aggregate `{text}` cannot stand here"))
+            .remedy("it belongs in SELECT or HAVING, and not within another; compute it in a subquery first"),
+        Dialect::Transform => Error::job(format!("the aggregate `{text}` is not supported"))
+            .remedy("compute the value from the columns of one row"),
+    };
+    error.at(span.clone())
+}
+
 fn unknown(name: &str, dialect: Dialect) -> Error {
     let among = |names: &[&str]| names.iter().any(|known| known.eq_ignore_ascii_case(name));
     if among(MODELS) {
@@ -131,10 +144,7 @@ fn unknown(name: &str, dialect: Dialect) -> Error {
         return Error::job(format!("`{name}` is not supported in an expression"))
             .remedy("write the value as a literal, or take it from a column");
     }
-    if is_aggregate(name) {
-        return Error::job(format!("the aggregate `{name}` is not supported"))
-            .remedy("compute the value from the columns of one row");
-    }
+
     let names = all().filter(|function| function.is_in(dialect)).flat_map(|function| function.names);
     // Nearly every word contains `E`, which would make it the nearest.
     let callable =

@@ -2,6 +2,7 @@
 
 mod dialect;
 mod forms;
+mod part;
 mod source;
 mod tree;
 mod types;
@@ -15,6 +16,7 @@ use sqlparser::tokenizer::Token;
 use crate::{Dialect, functions};
 pub use dialect::FlinkDialect;
 pub use forms::{expect, is_word, phrase, word};
+pub use part::{Aggregate, Part};
 pub use source::{Source, offsets};
 pub(crate) use tree::{Form, Name, Node};
 pub use types::data_type;
@@ -48,6 +50,7 @@ impl Syntax {
     pub fn check(&self, dialect: Dialect) -> Result<()> {
         self.root.walk().try_for_each(|node| match &node.form {
             Form::Call { name, args } => functions::find(name, args.len(), dialect).map(drop),
+            Form::Aggregate { name, .. } => Err(functions::misplaced(name, dialect)),
             _ => Ok(()),
         })
     }

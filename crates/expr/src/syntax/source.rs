@@ -50,7 +50,15 @@ fn tokenize(text: &str, base: usize) -> Result<Vec<TokenWithSpan>> {
     for TokenWithSpan { token, span } in found {
         let (start, end) = (advance_to(span.start), advance_to(span.end));
         match token {
-            Token::Whitespace(Whitespace::MultiLineComment(comment)) if has_options_hint(&comment) => {
+            Token::Whitespace(Whitespace::MultiLineComment(comment)) if has_hint(&comment, "STATE_TTL") => {
+                let error = Error::job("the hint STATE_TTL is not supported");
+                return Err(error.remedy("set `table.exec.state.ttl` for the whole job").at(start..end));
+            }
+            Token::Whitespace(Whitespace::MultiLineComment(comment)) if has_hint(&comment, "'RETRY-PREDICATE'") => {
+                let error = Error::job("trying a lookup again after a miss is not supported");
+                return Err(error.remedy("remove the `retry-` options from the hint").at(start..end));
+            }
+            Token::Whitespace(Whitespace::MultiLineComment(comment)) if has_hint(&comment, "OPTIONS") => {
                 tokens.extend(options_hint(tokenize(&comment[1..], start + "/*+".len())?))
             }
             Token::Whitespace(_) => {}
@@ -64,8 +72,8 @@ fn tokenize(text: &str, base: usize) -> Result<Vec<TokenWithSpan>> {
     Ok(tokens)
 }
 
-fn has_options_hint(comment: &str) -> bool {
-    comment.starts_with('+') && comment.to_ascii_uppercase().contains("OPTIONS")
+fn has_hint(comment: &str, name: &str) -> bool {
+    comment.starts_with('+') && comment.to_ascii_uppercase().contains(name)
 }
 
 /// Other hints only advise Flink's planner.

@@ -4,6 +4,7 @@ use rowtide_core::{DataType, Error, Result, Span};
 use sqlparser::ast::{self, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Spanned, Value};
 
 use super::{offsets, parse_type};
+use crate::functions::is_aggregate;
 
 /// The name under which the dialect keeps a value in brackets, so that its span has them too.
 pub(super) const BRACKETS: &str = "()";
@@ -33,6 +34,13 @@ pub(crate) enum Form {
         name: Name,
         args: Vec<Node>,
     },
+    Aggregate {
+        name: Name,
+        /// The last one is the condition of its FILTER, if it has that.
+        args: Vec<Node>,
+        is_distinct: bool,
+        has_filter: bool,
+    },
 }
 
 impl Node {
@@ -41,7 +49,7 @@ impl Node {
         let mut waiting = vec![self];
         std::iter::from_fn(move || {
             let node = waiting.pop()?;
-            if let Form::Call { args, .. } = &node.form {
+            if let Form::Call { args, .. } | Form::Aggregate { args, .. } = &node.form {
                 waiting.extend(args.iter().rev());
             }
             Some(node)
@@ -71,10 +79,26 @@ fn arguments(function: &ast::Function) -> Option<impl Iterator<Item = Option<&Ex
         && function.filter.is_none()
         && function.null_treatment.is_none()
         && function.over.is_none();
-    plain.then_some(list.args.iter().map(|arg| match arg {
-        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(expr),
-        _ => None,
-    }))
+    plain.then_some(list.args.iter().map(unnamed))
+}
+
+/// An aggregate's arguments, and whether they are DISTINCT. Nothing for a call with other clauses than FILTER.
+fn aggregated(function: &ast::Function) -> Option<(Vec<&Expr>, bool)> {
+    let FunctionArguments::List(list) = &function.args else { return None };
+    let is_plain = list.clauses.is_empty()
+        && function.within_group.is_empty()
+        && function.null_treatment.is_none()
+        && function.over.is_none();
+    let is_distinct = list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct);
+    let args = match &list.args[..] {
+        [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)] => (!is_distinct).then(Vec::new),
+        args => args.iter().map(unnamed).collect(),
+    };
+    args.filter(|_| is_plain).map(|args| (args, is_distinct))
+}
+
+fn unnamed(arg: &FunctionArg) -> Option<&Expr> {
+    if let FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) = arg { Some(expr) } else { None }
 }
 
 pub(super) fn extent(expr: &Expr) -> Span {
@@ -136,11 +160,15 @@ pub(super) fn lower(expr: &Expr, depth: usize) -> Result<Node> {
                 function.name.0.first().and_then(|part| part.as_ident()).ok_or_else(|| unsupported("this call"))?;
             let aggregate = || match &function.over {
                 Some(_) => unsupported(&format!("`{}` with OVER", ident.value)),
-                None if crate::functions::is_aggregate(&ident.value) => {
-                    unsupported(&format!("the aggregate `{}`", ident.value))
-                }
+                None if is_aggregate(&ident.value) => unsupported(&format!("this form of `{}`", ident.value)),
                 None => unsupported(&format!("`{}` as an aggregate or with named arguments", ident.value)),
             };
+            if is_aggregate(&ident.value) {
+                let (args, is_distinct) = aggregated(function).ok_or_else(aggregate)?;
+                let args = args.into_iter().chain(function.filter.as_deref()).map(below).collect::<Result<_>>()?;
+                let (name, has_filter) = (name(ident), function.filter.is_some());
+                return Ok(Node { form: Form::Aggregate { name, args, is_distinct, has_filter }, span });
+            }
             let args = arguments(function).ok_or_else(aggregate)?.map(|arg| below(arg.ok_or_else(aggregate)?));
             let mut args = args.collect::<Result<Vec<_>>>()?;
             let start = span.start + usize::from(ident.quote_style.is_some());

@@ -106,13 +106,16 @@ impl Draft<'_> {
                 old.ty == column.ty
                     || (old.ty.is_text() && column.ty.is_text())
                     || (old.ty.is_integer() && column.ty.is_integer())
+                    || (self.prints() && crate::is_faithful(&old.ty, &column.ty))
             };
             let is_renamed = change.renamed.iter().any(|(_, to)| *to == column.name);
             is_renamed
                 || change.refilled.iter().any(|(name, _)| *name == column.name)
                 || !before.source.column(&column.name).is_some_and(is_alike)
         };
-        if !self.prints() && (has_lost_input || program.reads.iter().any(is_recomputed)) {
+        if (!self.prints() || self.setting.rules.reads_once)
+            && (has_lost_input || program.reads.iter().any(is_recomputed))
+        {
             self.copy_again(feed, true, "a column that the job computes from has changed")?;
         }
         let key = |table: &Table| {

@@ -1,6 +1,7 @@
 //! From a job's files to its flows: the one place that knows every connector.
 
 mod dimensions;
+mod intake;
 mod known;
 mod pipeline;
 #[cfg(test)]
@@ -10,10 +11,16 @@ mod sinks;
 mod sources;
 mod text;
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jiff::tz::TimeZone;
 use rowtide_core::Error;
 use rowtide_core::error::Findings;
-use rowtide_plan::Settings;
-use rowtide_runtime::Flow;
+use rowtide_core::sink::{Fidelity, Sink};
+use rowtide_core::source::Source;
+use rowtide_plan::{Behavior, Evolution, Rules, Settings, Wiring};
+use rowtide_runtime::{Flow, Memory};
 
 pub use self::text::Text;
 use crate::arguments::JobArguments;
@@ -21,19 +28,10 @@ use crate::arguments::JobArguments;
 #[derive(Default)]
 pub struct Job {
     pub flows: Vec<Flow>,
-    /// For each flow.
-    pub memories: Vec<Memory>,
+
     /// Those that are only shown.
     pub explained: Vec<Flow>,
     pub settings: Settings,
-}
-
-/// How long a flow keeps its state. What is only printed is wanted again when the job is run again.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Memory {
-    Lasting,
-    UntilTheEnd,
-    None,
 }
 
 /// `None` if the job has mistakes, which are then in `findings`.
@@ -55,4 +53,17 @@ pub fn assemble(arguments: &JobArguments, text: &Text, findings: &mut Findings) 
     findings.warnings.sort();
     findings.warnings.dedup();
     job.filter(|_| findings.problems.is_empty())
+}
+
+fn rules(wiring: Wiring, mut evolution: Evolution, source: &dyn Source, sink: Fidelity, settings: &Settings) -> Rules {
+    if source.hides_schema_changes() {
+        evolution.behavior = Behavior::Ignore;
+    }
+    let zone = settings.time_zone.clone().unwrap_or(TimeZone::UTC);
+    Rules { wiring, evolution, fidelity: sink, zone, shared: BTreeSet::new(), reads_once: false }
+}
+
+fn flow(source: Arc<dyn Source>, sink: Box<dyn Sink>, rules: Rules, arguments: &JobArguments) -> Flow {
+    let (rules, state_folder) = (Arc::new(rules), arguments.place.state_folder().0);
+    Flow { source, sink, rules, state_folder, kind: None, fresh: arguments.fresh, memory: Memory::Lasting }
 }

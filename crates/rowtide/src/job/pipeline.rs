@@ -1,9 +1,6 @@
 //! A Flink CDC pipeline, which is one flow.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
-
-use jiff::tz::TimeZone;
 
 use rowtide_core::Error;
 use rowtide_core::error::{Findings, unknown};
@@ -12,14 +9,14 @@ use rowtide_core::source::Source;
 use rowtide_database::DatabaseSink;
 use rowtide_mysql_sink::MySql;
 use rowtide_mysql_source::MySqlSource;
-use rowtide_plan::{Behavior, Rules, Settings, Wiring};
+use rowtide_plan::{Settings, Wiring};
 use rowtide_postgres_sink::{Hologres, Postgres};
-use rowtide_runtime::Flow;
+
 use rowtide_sqlite_sink::Sqlite;
 use rowtide_values_sink::Values;
 use rowtide_yaml::Connector;
 
-use super::{Job, Memory};
+use super::Job;
 use crate::arguments::JobArguments;
 
 const SOURCES: &[&str] = &["mysql"];
@@ -48,27 +45,10 @@ pub fn assemble(arguments: &JobArguments, text: &str, findings: &mut Findings) -
     let fidelity = sink.as_ref().map_or(Fidelity::Database, |sink| sink.fidelity());
     let source = pipeline.source.and_then(|connector| source(&connector, fidelity, findings));
 
-    let (source, mut evolution) = (source?, pipeline.evolution);
-    if source.hides_schema_changes() {
-        evolution.behavior = Behavior::Ignore;
-    }
-    let zone = pipeline.settings.time_zone.clone().unwrap_or(TimeZone::UTC);
-    let flow = Flow {
-        source,
-        sink: sink?,
-        rules: Arc::new(Rules {
-            wiring: Wiring::Pipeline { routes: pipeline.routes, transforms: pipeline.transforms },
-            evolution,
-            fidelity,
-            zone,
-            shared: BTreeSet::new(),
-            reads_once: false,
-        }),
-        state_folder: arguments.place.state_folder().0,
-        kind: None,
-        fresh: arguments.fresh,
-    };
-    Some(Job { flows: vec![flow], memories: vec![Memory::Lasting], explained: Vec::new(), settings: pipeline.settings })
+    let wiring = Wiring::Pipeline { routes: pipeline.routes, transforms: pipeline.transforms };
+    let rules = super::rules(wiring, pipeline.evolution, source.as_deref()?, fidelity, &pipeline.settings);
+    let flows = vec![super::flow(source?, sink?, rules, arguments)];
+    Some(Job { flows, explained: Vec::new(), settings: pipeline.settings })
 }
 
 fn source(connector: &Connector, sink: Fidelity, findings: &mut Findings) -> Option<Arc<dyn Source>> {

@@ -1,24 +1,20 @@
 //! A SQL script, whose paths are gathered into as few flows as their sources and sinks allow.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use jiff::tz::TimeZone;
 use rowtide_core::error::Findings;
-use rowtide_core::options::Options;
 use rowtide_core::sink::Sink;
-use rowtide_core::source::{Changes, Source};
 use rowtide_core::{Error, TableId};
-use rowtide_mysql_source::{MySqlSource, Relay};
-use rowtide_plan::{Behavior, Evolution, Rules, Settings, Statement, Wiring, Work};
-use rowtide_runtime::Flow;
-use rowtide_sql::Path;
+use rowtide_plan::{Rules, Settings, Work};
+use rowtide_runtime::{Flow, Memory};
+use rowtide_sql::{Endpoint, Path};
 use rowtide_values_sink::{Style, Values};
 
+use super::Job;
+use super::intake::{Intake, Sources};
 use super::known::Known;
 use super::sinks::{self, Writing};
-use super::sources::{self, Reader};
-use super::{Job, Memory};
 use crate::arguments::JobArguments;
 
 /// Each has threads, connections and memory of its own.
@@ -26,26 +22,18 @@ const MOST_FLOWS: usize = 64;
 
 /// The paths of one flow.
 struct Bundle {
-    /// Of its source and of its sink.
-    signatures: [String; 2],
-    kind: String,
-    /// `None` for MySQL, whose `options` are gathered from all paths.
-    source: Option<Arc<dyn Source>>,
-    options: Options,
-    /// `None` for the console, where each target has its style.
-    sink: Option<Box<dyn Sink>>,
-    styles: BTreeMap<TableId, Style>,
-    statements: Vec<Statement>,
+    intake: Intake,
+    outlet: Outlet,
     is_select: bool,
 }
 
-impl Bundle {
-    /// The same for MySQL sources that one connection can serve.
-    fn server(&self) -> String {
-        sinks::signature(&self.options, |name, value| {
-            ["hostname", "username"].contains(&name) || (name == "port" && value != "3306") || name.contains("ssl")
-        })
-    }
+struct Outlet {
+    /// The same for tables that one sink can write. It holds secrets.
+    signature: String,
+    kind: &'static str,
+    /// `None` for the console, where each target has its style.
+    sink: Option<Box<dyn Sink>>,
+    styles: BTreeMap<TableId, Style>,
 }
 
 pub fn assemble(arguments: &JobArguments, text: &str, findings: &mut Findings) -> Job {
@@ -57,9 +45,9 @@ pub fn assemble(arguments: &JobArguments, text: &str, findings: &mut Findings) -
         }
         bundles.into_flows(arguments, findings)
     };
-    let ((flows, memories), (mut explained, _)) = (flows(script.paths), flows(script.explained));
+    let (flows, mut explained) = (flows(script.paths), flows(script.explained));
     explained.iter_mut().for_each(|flow| flow.state_folder.push("explained"));
-    Job { flows, memories, explained, settings: script.settings }
+    Job { flows, explained, settings: script.settings }
 }
 
 struct Bundles<'a> {
@@ -71,157 +59,96 @@ struct Bundles<'a> {
 
 impl Bundles<'_> {
     fn add(&mut self, path: Path, findings: &mut Findings) -> Option<()> {
-        let Path { source, sink, mut work, whole_database, is_select, span } = path;
-        let reading = sources::reading(&source, whole_database.as_ref(), self.settings, findings);
+        let Path { source, stateful, sink, mut work, whole_database, is_select, span } = path;
+        let intake = match stateful {
+            Some(stateful) => Intake::query(*stateful, &sink, self.settings, findings),
+            None => Intake::table(&source, whole_database.as_ref(), self.settings, findings),
+        };
         let appends = matches!(&work, Work::Query(query) if query.scan.appends);
-        let writing = sinks::writing(
-            &sink,
-            !appends && reading.as_ref().is_some_and(|it| it.changes != Changes::Inserts),
-            findings,
-        );
-        let (reading, writing) = (reading?, writing?);
-        let (mut target, mut style) = (sink.table.id.clone(), None);
-        let mut keeps_key = matches!(writing, Writing::Database(_));
-        let (sink_kind, signature, made) = match writing {
-            Writing::Database(table) => {
-                match &mut work {
-                    Work::Sync { transform, .. } => transform.options.clone_from(&table.properties),
-                    Work::Query(query) => Arc::make_mut(&mut query.target).options.clone_from(&table.properties),
+        let writing = sinks::writing(&sink, !appends && intake.as_ref().is_some_and(|it| it.has_updates), findings);
+        let (outlet, target) = findings.note(self.outlet(writing?, &sink, &mut work))?;
+        let intake = intake?.with(target, whole_database.is_some(), work, span.clone());
+        let is_alike = |bundle: &&mut Bundle| {
+            (&bundle.intake.signature, &bundle.outlet.signature, bundle.is_select)
+                == (&intake.signature, &outlet.signature, is_select)
+        };
+        if let Some(bundle) = self.bundles.iter_mut().find(is_alike) {
+            bundle.intake.absorb(intake);
+            bundle.outlet.styles.extend(outlet.styles);
+        } else if self.bundles.iter().map(|bundle| bundle.intake.count()).sum::<usize>() + intake.count() > MOST_FLOWS {
+            let error = Error::job(format!("the job has more than {MOST_FLOWS} pairs of a source and a sink"));
+            findings.problems.push(error.remedy("split it into several jobs").at(span));
+        } else {
+            self.bundles.push(Bundle { intake, outlet, is_select });
+        }
+        Some(())
+    }
+
+    /// Fits `work` to the sink, and names its target there.
+    fn outlet(
+        &mut self,
+        writing: Writing,
+        table: &Endpoint,
+        work: &mut Work,
+    ) -> rowtide_core::Result<(Outlet, TableId)> {
+        let (mut target, mut styles) = (table.table.id.clone(), BTreeMap::new());
+        let options = sinks::signature(&table.options, |_, _| true);
+        let (kind, signature, sink, is_keyed) = match writing {
+            Writing::Database(database) => {
+                match work {
+                    Work::Sync { transform, .. } => transform.options.clone_from(&database.properties),
+                    Work::Query(query) => Arc::make_mut(&mut query.target).options.clone_from(&database.properties),
                 }
-                let made = table.sink(self.settings.time_zone.clone());
-                target = table.name;
-                ("database", table.signature, Some(made))
+                let sink = database.sink(self.settings.time_zone.clone());
+                target = database.name;
+                ("database", database.signature, Some(sink), true)
             }
             Writing::Messages { kind, .. } if matches!(work, Work::Sync { .. }) => {
                 let error = Error::job(format!("{kind} cannot follow a table's schema changes"));
-                return findings.note(Err(error.remedy("declare the table, and use INSERT INTO").at(sink.span)));
+                return Err(error.remedy("declare the table, and use INSERT INTO").at(table.span.clone()));
             }
-            Writing::Messages { sink: made, kind, is_keyed } => {
-                keeps_key = is_keyed;
-                (kind, format!("{target} {}", sinks::signature(&sink.options, |_, _| true)), Some(made))
-            }
-            Writing::Console(given) => {
+            Writing::Messages { sink, kind, is_keyed } => (kind, format!("{target} {options}"), Some(sink), is_keyed),
+            Writing::Console(style) => {
                 // Hints and namesakes must not share a style, or columns.
-                let look = format!(
-                    "{} {:?} {}",
-                    sink.connector.value,
-                    sink.table,
-                    sinks::signature(&sink.options, |_, _| true)
-                );
+                let look = format!("{} {:?} {options}", table.connector.value, table.table);
                 let looks = self.looks.entry(target.name.clone()).or_default();
                 let next = looks.len() + 1;
                 if let number @ 2.. = *looks.entry(look).or_insert(next) {
                     target.name = format!("{} ({number})", target.name);
                 }
-                style = given;
-                ("console", is_select.to_string(), None)
+                styles.extend(style.map(|style| (target.clone(), style)));
+                ("console", String::new(), None, false)
             }
         };
-        if let (Work::Query(query), false) = (&mut work, keeps_key) {
+        if let (Work::Query(query), false) = (work, is_keyed) {
             Arc::make_mut(&mut query.target).key.clear();
         }
-        let (ready, options, tables, source_kind) = match reading.reader {
-            Reader::MySql(options, selection) => (None, options, Some(selection), "mysql".into()),
-            Reader::Ready(ready) => {
-                (Some(ready), Options::default(), None, format!("{} {}", source.connector.value, source.table.id))
-            }
-        };
-        let signatures = [reading.signature, signature];
-        let index =
-            self.bundles.iter().position(|bundle| bundle.signatures == signatures).unwrap_or(self.bundles.len());
-        if index == MOST_FLOWS {
-            let error = Error::job(format!("the job has more than {MOST_FLOWS} pairs of a source and a sink"));
-            return findings.note(Err(error.remedy("split it into several jobs").at(span)));
-        }
-        if index == self.bundles.len() {
-            self.bundles.push(Bundle {
-                signatures,
-                kind: format!("{source_kind} to {}", if is_select { "SELECT" } else { sink_kind }),
-                source: ready,
-                options: Options { settings: Vec::new(), span: options.span.clone() },
-                sink: made,
-                styles: BTreeMap::new(),
-                statements: Vec::new(),
-                is_select,
-            });
-        }
-        let bundle = &mut self.bundles[index];
-        for setting in options.settings {
-            if bundle.options.get(&setting.name).is_none() {
-                bundle.options.set(setting);
-            }
-        }
-        bundle.styles.extend(style.map(|style| (target.clone(), style)));
-        bundle.statements.push(Statement {
-            tables,
-            target,
-            keeps_names: whole_database.is_some(),
-            work,
-            span: Some(span),
-        });
-        Some(())
+        Ok((Outlet { signature, kind, sink, styles }, target))
     }
 
-    fn into_flows(self, arguments: &JobArguments, findings: &mut Findings) -> (Vec<Flow>, Vec<Memory>) {
-        let (mut relays, mut shared) = (HashMap::<_, Relay>::new(), Vec::new());
-        for (index, bundle) in self.bundles.iter().enumerate() {
-            let others =
-                || self.bundles.iter().enumerate().filter(|(other, _)| *other != index).map(|(_, other)| other);
-            if bundle.source.is_none()
-                && others().any(|other| other.source.is_none() && other.server() == bundle.server())
-            {
-                relays.insert(bundle.server(), Relay::default());
-            }
-            let database = |bundle: &Bundle| bundle.sink.as_ref().map(|sink| sink.describe());
-            let beside = others().filter(|other| database(other) == database(bundle));
-            let theirs: BTreeSet<_> =
-                beside.flat_map(|other| &other.statements).map(|statement| statement.target.clone()).collect();
-            shared.push(theirs);
-        }
-        let mut server_ids = HashSet::new();
-        let flow = |(bundle, shared): (Bundle, _)| {
-            let relay = relays.get(&bundle.server()).cloned();
-            let Bundle { kind, source, mut options, sink, styles, statements, is_select, .. } = bundle;
-            let is_console = sink.is_none();
-            let sink = sink.unwrap_or_else(|| Box::new(Values::changelog(styles)));
-            // A server ends a connection when another comes with its id.
-            let first_id =
-                options.get("server-id").and_then(|ids| ids.value.split('-').next()?.trim().parse::<u32>().ok());
-            if first_id.is_some_and(|id| !server_ids.insert(id)) {
-                options.take("server-id");
-            }
-            let reads_once = source.as_ref().is_some_and(|source| source.is_bounded());
-            let source = match source {
-                Some(source) => source,
-                None => {
-                    let selections = statements.iter().filter_map(|statement| statement.tables.clone()).collect();
-                    // Each path has given its own notices.
-                    let mut again = Findings::default();
-                    let source = MySqlSource::new(&options, Some(selections), sink.fidelity(), &mut again);
-                    findings.problems.extend(again.problems);
-                    Arc::new(source?.sharing(relay))
-                }
-            };
+    /// The targets that other flows write in the same database.
+    fn shared(&self, ours: &Bundle) -> BTreeSet<TableId> {
+        let database = |bundle: &Bundle| bundle.outlet.sink.as_ref().map(|sink| sink.describe());
+        let beside =
+            self.bundles.iter().filter(|other| !std::ptr::eq(*other, ours) && database(other) == database(ours));
+        beside.flat_map(|other| &other.intake.statements).map(|statement| statement.target.clone()).collect()
+    }
+
+    fn into_flows(self, arguments: &JobArguments, findings: &mut Findings) -> Vec<Flow> {
+        let shared: Vec<_> = self.bundles.iter().map(|bundle| self.shared(bundle)).collect();
+        let mut sources = Sources::new(self.bundles.iter().map(|bundle| &bundle.intake), self.settings);
+        let flow = |(Bundle { intake, outlet, is_select }, shared)| {
+            let kind = Some(format!("{} to {}", intake.kind, if is_select { "SELECT" } else { outlet.kind }));
+            let is_console = outlet.sink.is_none();
+            let sink = outlet.sink.unwrap_or_else(|| Box::new(Values::changelog(outlet.styles)));
+            let (source, rules) = sources.make(intake, sink.fidelity(), findings)?;
             let memory = match (is_select, is_console && source.is_bounded()) {
                 (true, _) => Memory::None,
                 (_, true) => Memory::UntilTheEnd,
                 _ => Memory::Lasting,
             };
-            let behavior = if source.hides_schema_changes() { Behavior::Ignore } else { self.settings.behavior };
-            let rules = Rules {
-                wiring: Wiring::Statements(statements),
-                evolution: Evolution { behavior, ..Evolution::default() },
-                fidelity: sink.fidelity(),
-                zone: self.settings.time_zone.clone().unwrap_or(TimeZone::UTC),
-                shared,
-                reads_once,
-            };
-            let state_folder = arguments.place.state_folder().0;
-            Some((
-                Flow { source, sink, rules: Arc::new(rules), state_folder, kind: Some(kind), fresh: arguments.fresh },
-                memory,
-            ))
+            Some(Flow { kind, memory, ..super::flow(source, sink, Rules { shared, ..rules }, arguments) })
         };
-        self.bundles.into_iter().zip(shared).filter_map(flow).unzip()
+        self.bundles.into_iter().zip(shared).filter_map(flow).collect()
     }
 }

@@ -13,6 +13,7 @@ mod kafka_source;
 mod kafka_steps;
 mod lookups;
 mod ownership;
+mod queries;
 mod recovery;
 mod rig;
 mod scripts;
@@ -34,6 +35,8 @@ fn main() {
         lookups::trials(),
         kafka_source::trials(),
         ownership::trials(),
+        queries::answered_by_flink(),
+        queries::trials(),
         recovery::trials(),
         scripts::cases(),
         scripts::trials(),

@@ -1,14 +1,15 @@
 //! Queries.
 
 use rowtide_core::Error;
+use rowtide_core::options::Options;
 use rowtide_expr::syntax::is_word;
 use sqlparser::tokenizer::Token;
 
 use super::{Parsed, Reader};
-use crate::tree::{Alias, Input, Item, Query, Select, Term, Unnest, Word};
+use crate::tree::{Alias, Grouping, Input, Item, Join, LookupJoin, Name, Query, Select, Term, Unnest, Word};
 
 const DEEPEST_NESTING: usize = 64;
-const ONE_ROW_AT_A_TIME: &str = "a query can have projections, filters, UNION ALL and UNNEST";
+const SUPPORTED: &str = "a query can have projections, filters, UNION ALL, UNNEST, lookup joins and GROUP BY";
 /// Words that end a value or a table, where another would be its alias.
 const CLAUSES: &[&str] = &[
     "FROM",
@@ -31,6 +32,8 @@ const CLAUSES: &[&str] = &[
     "CROSS",
     "NATURAL",
     "ON",
+    "USING",
+    "OPTIONS",
     "FOR",
     "MATCH_RECOGNIZE",
     "OVER",
@@ -44,7 +47,9 @@ const CLAUSES: &[&str] = &[
 impl Reader<'_, '_> {
     pub(super) fn at_query(&self, from: usize) -> bool {
         let ahead = (from..from + DEEPEST_NESTING).find(|&ahead| *self.peek(ahead) != Token::LParen);
-        ahead.is_none_or(|ahead| ["SELECT", "WITH", "VALUES"].iter().any(|word| is_word(self.parser, ahead, word)))
+        ahead.is_none_or(|ahead| {
+            ["SELECT", "WITH", "VALUES", "TABLE"].iter().any(|word| is_word(self.parser, ahead, word))
+        })
     }
 
     pub(super) fn query(&mut self) -> Parsed<Query> {
@@ -59,13 +64,13 @@ impl Reader<'_, '_> {
         while self.word("UNION ALL") {
             terms.extend(self.terms()?);
         }
-        self.refuse(&["UNION", "INTERSECT", "EXCEPT", "ORDER BY", "LIMIT", "OFFSET", "FETCH"], ONE_ROW_AT_A_TIME)?;
+        self.refuse(&["UNION", "INTERSECT", "EXCEPT", "ORDER BY", "LIMIT", "OFFSET", "FETCH"], SUPPORTED)?;
         self.depth -= 1;
         Ok(Query { with, terms, span })
     }
 
     fn named_query(&mut self) -> Parsed<(Alias, Query)> {
-        self.refuse(&["RECURSIVE"], ONE_ROW_AT_A_TIME)?;
+        self.refuse(&["RECURSIVE"], SUPPORTED)?;
         let name = self.identifier()?;
         let alias = self.with_columns(name)?;
         self.expect(&["AS"])?;
@@ -76,6 +81,10 @@ impl Reader<'_, '_> {
     fn terms(&mut self) -> Parsed<Vec<Term>> {
         if *self.peek(0) == Token::LParen {
             return Ok(vec![Term::Nested(self.bracketed(Self::query)?)]);
+        }
+        if self.word("TABLE") {
+            let (items, from) = (vec![Item::Star(None)], Some(self.input()?));
+            return Ok(vec![Term::Select(Box::new(Select { items, from, ..Select::default() }))]);
         }
         if self.expect(&["SELECT", "VALUES"])? == "SELECT" {
             return Ok(vec![Term::Select(Box::new(self.select()?))]);
@@ -91,22 +100,45 @@ impl Reader<'_, '_> {
     }
 
     fn select(&mut self) -> Parsed<Select> {
-        self.refuse(&["DISTINCT"], ONE_ROW_AT_A_TIME)?;
-        self.word("ALL");
-        let mut select = Select { items: self.separated(Self::item)?, ..Select::default() };
+        let is_distinct = !self.word("ALL") && self.word("DISTINCT");
+        let mut select = Select { items: self.separated(Self::item)?, is_distinct, ..Select::default() };
         if self.word("FROM") {
             if !self.at("UNNEST") {
-                select.from = Some((self.input()?, self.alias()?));
+                select.from = Some(self.input()?);
             } else {
-                select.unnests.push(self.unnest(false)?);
+                select.joins.push(Join::Unnest(self.unnest(false)?));
             }
-            while let Some(unnest) = self.joined()? {
-                select.unnests.push(unnest);
+            while let Some(join) = self.joined()? {
+                select.joins.push(join);
             }
         }
         select.filter = self.word("WHERE").then(|| self.expression()).transpose()?;
-        self.refuse(&["GROUP BY", "HAVING", "WINDOW", "QUALIFY"], ONE_ROW_AT_A_TIME)?;
+        if self.word("GROUP BY") {
+            select.groupings = self.separated(|this| this.grouping(0))?;
+        }
+        select.having = self.word("HAVING").then(|| self.expression()).transpose()?;
+        self.refuse(&["WINDOW", "QUALIFY"], SUPPORTED)?;
         Ok(select)
+    }
+
+    fn grouping(&mut self, depth: usize) -> Parsed<Grouping> {
+        if depth < DEEPEST_NESTING && self.word("GROUPING SETS") {
+            return Ok(Grouping::Sets(self.bracketed(|this| this.separated(|this| this.grouping(depth + 1)))?));
+        }
+        if self.parser.consume_tokens(&[Token::LParen, Token::RParen]) {
+            return Ok(Grouping::None);
+        }
+        if *self.peek(1) == Token::LParen {
+            self.refuse(&["TUMBLE", "HOP", "SESSION"], SUPPORTED)?;
+            for (name, grouping) in [("ROLLUP", Grouping::Rollup as fn(_) -> _), ("CUBE", Grouping::Cube)] {
+                if self.word(name) {
+                    return Ok(grouping(self.bracketed(|this| this.separated(Self::expression))?));
+                }
+            }
+        }
+        let keys = self.expression()?;
+        self.refuse(&["WITH ROLLUP", "WITH CUBE"], "write `ROLLUP (a, b)` or `CUBE (a, b)`")?;
+        Ok(Grouping::Keys(keys))
     }
 
     fn item(&mut self) -> Parsed<Item> {
@@ -119,29 +151,40 @@ impl Reader<'_, '_> {
             return Ok(Item::Star(Some(table)));
         }
         let value = self.expression()?;
-        self.refuse(&["OVER"], ONE_ROW_AT_A_TIME)?;
+        self.refuse(&["OVER"], SUPPORTED)?;
         Ok(Item::Value(value, self.alias_name()?))
     }
 
-    fn input(&mut self) -> Parsed<Input> {
+    fn input(&mut self) -> Parsed<(Input, Option<Alias>)> {
         if *self.peek(0) == Token::LParen {
-            return Ok(Input::Query(self.bracketed(Self::query)?));
+            return Ok((Input::Query(self.bracketed(Self::query)?), self.alias()?));
         }
         if *self.peek(1) == Token::LParen {
             if self.at("TABLE") {
                 let error = Error::job("windows and table functions are not supported");
-                return Err(error.remedy(ONE_ROW_AT_A_TIME).at(self.here()).into());
+                return Err(error.remedy(SUPPORTED).at(self.here()).into());
             }
-            self.refuse(&["LATERAL", "TUMBLE", "HOP", "CUMULATE", "SESSION"], ONE_ROW_AT_A_TIME)?;
+            self.refuse(&["LATERAL", "TUMBLE", "HOP", "CUMULATE", "SESSION"], SUPPORTED)?;
         }
-        let table = Input::Table(self.name()?, self.options("OPTIONS")?);
-        self.refuse(&["FOR SYSTEM_TIME", "MATCH_RECOGNIZE", "TABLESAMPLE", "PIVOT", "UNPIVOT"], ONE_ROW_AT_A_TIME)?;
-        Ok(table)
+        let (name, hints) = (self.name()?, self.options("OPTIONS")?);
+        self.refuse(&["FOR SYSTEM_TIME"], "it belongs after the table that is joined")?;
+        self.refuse(&["MATCH_RECOGNIZE", "TABLESAMPLE", "PIVOT", "UNPIVOT"], SUPPORTED)?;
+        let (alias, hints) = self.alias_and_hints(hints)?;
+        Ok((Input::Table(name, hints), alias))
+    }
+
+    /// People put a table's hint on either side of its alias.
+    fn alias_and_hints(&mut self, hints: Options) -> Parsed<(Option<Alias>, Options)> {
+        let (alias, more) = (self.alias()?, self.options("OPTIONS")?);
+        Ok((alias, if hints.settings.is_empty() { more } else { hints.overlaid(&more) }))
     }
 
     fn alias_name(&mut self) -> Parsed<Option<Word>> {
         let is_named = self.word("AS")
-            || (matches!(self.peek(0), Token::Word(_)) && !CLAUSES.iter().any(|clause| self.at(clause)));
+            || (matches!(self.peek(0), Token::Word(_))
+                && !CLAUSES
+                    .iter()
+                    .any(|clause| self.at(clause) && (*clause != "OPTIONS" || *self.peek(1) == Token::LParen)));
         is_named.then(|| self.identifier()).transpose()
     }
 
@@ -153,7 +196,7 @@ impl Reader<'_, '_> {
         Ok(Alias { name, columns: if *self.peek(0) == Token::LParen { self.names()? } else { Vec::new() } })
     }
 
-    fn joined(&mut self) -> Parsed<Option<Unnest>> {
+    fn joined(&mut self) -> Parsed<Option<Join>> {
         let start = self.here().start;
         let is_outer = self.word("LEFT JOIN") || self.word("LEFT OUTER JOIN");
         let has_condition = is_outer || self.word("JOIN") || self.word("INNER JOIN");
@@ -168,15 +211,32 @@ impl Reader<'_, '_> {
                 .at(self.since(start))
                 .into());
         }
+        let keywords = self.since(start);
         if is_other || !self.at("UNNEST") {
-            return Err(Error::job("JOIN is not supported").remedy(ONE_ROW_AT_A_TIME).at(self.since(start)).into());
+            let is_named = !is_other && matches!(self.peek(0), Token::Word(_));
+            let table = is_named.then(|| self.name()).transpose()?;
+            let lookup = table.map(|table| self.lookup(table, is_outer, has_condition)).transpose()?.flatten();
+            let remedy = "to look rows up, write `[LEFT] JOIN d FOR SYSTEM_TIME AS OF t.proc_time ON ...`";
+            let refusal = || Error::job("this kind of JOIN is not supported").remedy(remedy).at(keywords);
+            return Ok(Some(Join::Lookup(lookup.ok_or_else(refusal)?)));
         }
         let unnest = self.unnest(is_outer)?;
         if has_condition && !self.word("ON TRUE") {
             let error = Error::job("a JOIN with UNNEST is not supported except ON TRUE");
             return Err(error.remedy("write ON TRUE, and put any condition in WHERE").at(self.here()).into());
         }
-        Ok(Some(unnest))
+        Ok(Some(Join::Unnest(unnest)))
+    }
+
+    fn lookup(&mut self, table: Name, is_outer: bool, has_condition: bool) -> Parsed<Option<LookupJoin>> {
+        let hints = self.options("OPTIONS")?;
+        if !self.word("FOR SYSTEM_TIME AS OF") {
+            return Ok(None);
+        }
+        let (as_of, (alias, hints)) = (self.expression()?, self.alias_and_hints(hints)?);
+        self.refuse(&["USING"], "write the condition with ON")?;
+        let condition = has_condition.then(|| self.expect(&["ON"]).and_then(|_| self.expression())).transpose()?;
+        Ok(Some(LookupJoin { table, hints, as_of, alias, condition, is_outer }))
     }
 
     fn unnest(&mut self, is_outer: bool) -> Parsed<Unnest> {

@@ -1,0 +1,130 @@
+//! Taking back what a row became when it came, whatever the clock or a dimension table says now.
+//!
+//! Under each row's identity lie the rows that the steps made of it. Equal rows of a table with no key have an entry
+//! each, and the newest goes first.
+
+use arrow_row::RowConverter;
+use rowtide_core::dimension::Finder;
+use rowtide_core::{ChangeKind, Error, Result, key};
+use rowtide_plan::{Recall, Step};
+use rowtide_state::{Keyed, read, write};
+
+use crate::lookup::Steps;
+use crate::rows::Rows;
+
+const MADE: u8 = 1;
+
+pub struct Recaller {
+    plan: Recall,
+    steps: Steps,
+    converter: RowConverter,
+    waiting: Option<Rows>,
+}
+
+/// The changes that go out. Each half of an update may be any number of rows.
+#[derive(Default)]
+struct Output {
+    rows: Vec<Vec<u8>>,
+    kinds: Vec<ChangeKind>,
+    /// The row that each comes from.
+    causes: Vec<u32>,
+}
+
+impl Output {
+    fn push(&mut self, before: &[u8], after: &[u8], cause: usize) -> Result<()> {
+        if before == after {
+            return Ok(());
+        }
+        let split = |mut rest| std::iter::from_fn(move || (!<[u8]>::is_empty(rest)).then(|| read(&mut rest))).collect();
+        let (before, after): (Result<Vec<&[u8]>>, Result<Vec<&[u8]>>) = (split(before), split(after));
+        let (before, after) = (before?, after?);
+        let kinds = match (before.len(), after.len()) {
+            (1, 1) => [ChangeKind::UpdateBefore, ChangeKind::UpdateAfter],
+            _ => [ChangeKind::Delete, ChangeKind::Insert],
+        };
+        for (rows, kind) in [before, after].into_iter().zip(kinds) {
+            self.rows.extend(rows.into_iter().map(<[u8]>::to_vec));
+            self.kinds.resize(self.rows.len(), kind);
+        }
+        self.causes.resize(self.rows.len(), cause as u32);
+        Ok(())
+    }
+}
+
+impl Recaller {
+    pub fn new(plan: Recall, steps: Vec<Step>) -> Result<Self> {
+        let Some(Step::Project(last)) = steps.last() else { return Err(Error::internal("steps end unprojected")) };
+        let converter = key::converter(last.iter().map(|expr| expr.ty().arrow()))?;
+        Ok(Self { plan, steps: Steps::new(steps), converter, waiting: None })
+    }
+
+    pub fn push(&mut self, rows: Rows) {
+        self.waiting = Some(rows);
+    }
+
+    pub async fn next(&mut self, state: &mut Keyed, finders: &mut [Box<dyn Finder>], now: i64) -> Result<Option<Rows>> {
+        let Some(mut rows) = self.waiting.take() else { return Ok(None) };
+        let identities = key::encode_arrays(self.plan.identity.iter().map(|&at| rows.columns[at].clone()).collect())?;
+        identities.iter().for_each(|identity| state.touch(identity.data(), now));
+        rows.columns.truncate(self.plan.width);
+
+        // A row that came before the job did, or whose time is up, is taken back as the steps see it now.
+        let (kinds, mut came) = (rows.changes.kinds(), foldhash::HashSet::default());
+        let needs_steps = |&row: &u32| {
+            let identity = identities.row(row as usize).data();
+            let is_unknown = || state.entries(identity, &[MADE], true).next().is_none();
+            let is_first = came.insert(identity);
+            kinds[row as usize].adds() || (!self.plan.replaces && is_first && is_unknown())
+        };
+        let stepped: Vec<_> = (0..rows.len() as u32).filter(needs_steps).collect();
+        let made = self.make(&rows, stepped, finders).await?;
+
+        let (mut output, mut before) = (Output::default(), Vec::new());
+        for (row, (kind, made)) in kinds.iter().zip(&made).enumerate() {
+            let identity = identities.row(row).data();
+            let last = state.entries(identity, &[MADE], true).next().map(|(name, made)| (number(name), made));
+            let mut next = last.map_or(0, |(number, _)| number + 1);
+            match last {
+                Some((number, made)) if self.plan.replaces || !kind.adds() => {
+                    before.extend_from_slice(made);
+                    state.remove(identity, &name(number));
+                    next = number;
+                }
+                None if !kind.adds() => before.extend_from_slice(made),
+                _ => {}
+            }
+            if kind.adds() && !(self.plan.replaces && made.is_empty()) {
+                state.put(identity, &name(next), made);
+            }
+            if *kind != ChangeKind::UpdateBefore {
+                output.push(&std::mem::take(&mut before), if kind.adds() { made } else { &[] }, row)?;
+            }
+        }
+        let columns = key::decode(&self.converter, output.rows.iter().map(Vec::as_slice))?;
+        Ok(Some(Rows { columns, changes: rows.changes.take(output.causes)?.with_kinds(output.kinds) }))
+    }
+
+    /// For each of `rows`, what the steps make of it if it is among those `stepped`.
+    async fn make(&mut self, rows: &Rows, stepped: Vec<u32>, finders: &mut [Box<dyn Finder>]) -> Result<Vec<Vec<u8>>> {
+        let mut inserts = rows.clone().take(stepped.clone())?;
+        inserts.changes = inserts.changes.with_kinds(vec![ChangeKind::Insert; stepped.len()]);
+        self.steps.push(inserts.numbered(stepped));
+        let mut made = vec![Vec::new(); rows.len()];
+        while let Some(piece) = self.steps.next(finders).await? {
+            for (row, encoded) in piece.numbers().zip(&self.converter.convert_columns(&piece.columns)?) {
+                write(&encoded.data().len(), &mut made[row as usize]);
+                made[row as usize].extend_from_slice(encoded.data());
+            }
+        }
+        Ok(made)
+    }
+}
+
+fn name(number: u32) -> [u8; 5] {
+    let [a, b, c, d] = number.to_be_bytes();
+    [MADE, a, b, c, d]
+}
+
+fn number(rest_of_name: &[u8]) -> u32 {
+    rest_of_name.try_into().map_or(0, u32::from_be_bytes)
+}

@@ -1,0 +1,162 @@
+//! Where flows meet in a circuit: the sink of those that feed it, and the source of the one that it feeds.
+//!
+//! What a circuit gives depends on the clock, on dimension tables and on where epochs end, so a replay could differ.
+//! Therefore nothing reaches the target until it is in the `journal`: the circuit's state, the checkpoints of its
+//! inputs and its output are saved as one, between two epochs of every input. The output is then read back from there.
+//! The target's marker counts pieces of output, so after a crash it gets exactly those that it lacks.
+//!
+//! A fault anywhere ends the attempt of the outer flow, whose next one starts from the journal.
+
+mod hub;
+mod journal;
+mod port;
+mod reader;
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use rowtide_core::dimension::Dimension;
+use rowtide_core::error::Findings;
+use rowtide_core::progress::{Position, SourceState};
+use rowtide_core::source::{Opened, Resume, Source, Survey};
+use rowtide_core::{Error, Result, Table, TableId};
+use rowtide_plan::{Circuit, Rules};
+
+use self::hub::Hub;
+use self::journal::Journal;
+pub(crate) use self::journal::copy;
+pub(crate) use self::port::Port;
+use self::reader::JunctionReader;
+use crate::attempt::{Context, Keeper};
+use crate::{Flow, check};
+
+#[derive(Clone)]
+pub struct Input {
+    pub source: Arc<dyn Source>,
+    pub rules: Arc<Rules>,
+}
+
+pub struct Junction {
+    name: String,
+    circuit: Arc<Circuit>,
+    inputs: Vec<Input>,
+    dimensions: Vec<Arc<dyn Dimension>>,
+    longest_delay: Duration,
+    /// The position in the outer flow's last checkpoint.
+    checkpointed: Arc<Mutex<Option<Position>>>,
+    /// An attempt holds it until its last write to the journal has ended, though it was cancelled.
+    tenure: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Junction {
+    /// `name` is for messages. Changes are gathered for at most `longest_delay` while more keep coming.
+    pub fn new(
+        name: String,
+        circuit: Arc<Circuit>,
+        inputs: Vec<Input>,
+        dimensions: Vec<Arc<dyn Dimension>>,
+        longest_delay: Duration,
+    ) -> Self {
+        Self { name, circuit, inputs, dimensions, longest_delay, checkpointed: Arc::default(), tenure: Arc::default() }
+    }
+
+    fn flow(&self, hub: &Arc<Hub>, number: usize) -> (Flow, Port) {
+        let (Input { source, rules }, port) = (self.inputs[number].clone(), Port::new(hub.clone(), number));
+        let (sink, state_folder) = (Box::new(port.clone()), Default::default());
+        (Flow { source, sink, rules, state_folder, kind: None, fresh: false, memory: crate::Memory::Lasting }, port)
+    }
+
+    /// The output has every row that the target should have only if the inputs do.
+    fn survey(&self, inputs: &[&Survey], findings: &mut Findings) -> Survey {
+        for table in inputs.iter().flat_map(|survey| &survey.tables).filter(|_| self.circuit.has_state()) {
+            findings.problems.extend(table.foreign_keys.first().map(|key| {
+                Error::lasting(format!(
+                    "{} cannot be aggregated or joined: the binlog does not show what its foreign key `{}` does to its rows",
+                    table.id, key.name
+                ))
+                .remedy("make that key RESTRICT, or copy the table with a statement of its own and query the copy")
+            }));
+        }
+        Survey {
+            server: inputs.first().map(|survey| survey.server.clone()).unwrap_or_default(),
+            tables: vec![self.circuit.output.clone()],
+            copies: inputs.iter().all(|survey| survey.copies),
+        }
+    }
+}
+
+#[async_trait]
+impl Source for Junction {
+    fn describe(&self) -> String {
+        self.name.clone()
+    }
+
+    fn captures(&self, table: &TableId) -> bool {
+        self.inputs.iter().any(|input| input.source.captures(table))
+    }
+
+    fn is_bounded(&self) -> bool {
+        self.inputs.iter().all(|input| input.source.is_bounded())
+    }
+
+    fn launch_retries(&self) -> usize {
+        self.inputs.iter().map(|input| input.source.launch_retries()).max().unwrap_or_default()
+    }
+
+    fn hides_schema_changes(&self) -> bool {
+        false
+    }
+
+    async fn check(&self, resume: Option<Resume>, findings: &mut Findings) -> Result<Survey> {
+        let journal = findings.note(Journal::find(resume.as_ref(), &self.circuit).await).unwrap_or_default();
+        let (hub, mut surveys) = (Arc::new(Hub::new(self.inputs.len())), Vec::new());
+        for number in 0..self.inputs.len() {
+            let (flow, _) = self.flow(&hub, number);
+            surveys.push(check::from(&flow, journal.checkpoint(number), None, findings).await.survey);
+        }
+        for dimension in &self.dimensions {
+            let checked = dimension.check(findings).await.map_err(|error| error.within(dimension.describe()));
+            findings.note(checked);
+        }
+        Ok(self.survey(&surveys.iter().collect::<Vec<_>>(), findings))
+    }
+
+    async fn today(&self, tables: &[TableId]) -> Result<Vec<Arc<Table>>> {
+        Ok(Vec::from_iter(tables.contains(&self.circuit.output.id).then(|| self.circuit.output.clone())))
+    }
+
+    async fn open(&self, resume: Option<Resume>, findings: &mut Findings) -> Result<Option<Opened>> {
+        let tenure = self.tenure.clone().lock_owned().await;
+        let (journal, known) = (Journal::find(resume.as_ref(), &self.circuit).await?, findings.problems.len());
+        for dimension in &self.dimensions {
+            dimension.check(findings).await.map_err(|error| error.within(dimension.describe()))?;
+        }
+        let (hub, mut inputs) = (Arc::new(Hub::new(self.inputs.len())), Vec::new());
+        for number in 0..self.inputs.len() {
+            let (flow, port) = self.flow(&hub, number);
+            let mut context = Context::new(Arc::new(flow), Keeper::Junction(port), journal.checkpoint(number), None);
+            inputs.extend(context.prepare(findings).await?.map(|ready| (context, ready)));
+        }
+        let survey = self.survey(&inputs.iter().map(|(_, ready)| ready.survey()).collect::<Vec<_>>(), findings);
+        Ok((findings.problems.len() == known).then(|| Opened {
+            survey,
+            position: journal.delivered(),
+            state: SourceState::new(String::new),
+            reader: Box::new(JunctionReader {
+                circuit: self.circuit.clone(),
+                dimensions: self.dimensions.clone(),
+                longest_delay: self.longest_delay,
+                checkpointed: self.checkpointed.clone(),
+                journal,
+                tenure,
+                hub,
+                inputs,
+            }),
+        }))
+    }
+
+    async fn checkpointed(&self, position: &Position, _: bool) {
+        *crate::locked(&self.checkpointed) = Some(position.clone());
+    }
+}

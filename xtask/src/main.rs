@@ -15,8 +15,11 @@ use rowtide_testkit::install;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Copy a small sharded shop from a private MySQL into SQLite, and follow its changes
-    Demo,
+    /// Run an example on private servers
+    Demo {
+        #[arg(default_value = "shop")]
+        example: demo::Example,
+    },
     /// Run every test
     Test {
         /// Passed on to `cargo test`
@@ -29,7 +32,7 @@ enum Task {
 
 fn main() -> ExitCode {
     let result = match Task::parse() {
-        Task::Demo => demo::run(),
+        Task::Demo { example } => demo::run(example),
         Task::Test { args } => test(&args),
         Task::Bench(options) => bench::run(&options),
     };

@@ -29,7 +29,7 @@ pub struct Ceiling {
 
 pub fn measure(trial: &Trial) -> Result<Vec<Ceiling>> {
     match (trial.scenario.work(), trial.target) {
-        (_, Target::Sqlite { .. }) => Ok(Vec::new()),
+        (_, Target::Sqlite { .. } | Target::Kafka(_)) => Ok(Vec::new()),
         (Work::Copy, Target::Nowhere) => {
             [1, 2].into_iter().map(|connections| copy(trial, connections, false)).collect()
         }

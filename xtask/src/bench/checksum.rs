@@ -1,8 +1,10 @@
 //! A row count and a digest of every value, equal across databases when their tables are.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use md5::{Digest, Md5};
-use rowtide_testkit::{Database, Sqlite};
+use rowtide_testkit::rdkafka::Message;
+use rowtide_testkit::{Database, Kafka, Sqlite};
+use serde_json::Value;
 
 use super::column::{Column, Dialect, Type};
 use super::shape::{SCHEMA, Shape};
@@ -39,10 +41,27 @@ impl Checksum {
         let mut statement = connection.prepare(&format!("SELECT {} FROM {table}", row_text(shape, Dialect::Sqlite)))?;
         let mut sum = Self::default();
         for row in statement.query_map([], |row| row.get::<_, String>(0))? {
-            sum.rows += 1;
-            sum.digest += u64::from(u32::from_be_bytes(Md5::digest(row?)[..4].try_into()?));
+            sum.add(&row?);
         }
         Ok(sum)
+    }
+
+    /// Of the rows that the Debezium messages in the table's topic insert.
+    pub fn of_topic(broker: &Kafka, shape: &Shape) -> Result<Self> {
+        let (mut sum, mut flaw) = (Self::default(), Ok(()));
+        broker.try_read(&shape.table(), |message| {
+            match inserted_row(message.payload().unwrap_or_default(), shape) {
+                Ok(row) => sum.add(&row),
+                Err(error) => flaw = Err(error.context(format!("wrong result at offset {}", message.offset()))),
+            }
+        })?;
+        flaw.map(|()| sum)
+    }
+
+    fn add(&mut self, row: &str) {
+        let md5 = Md5::digest(row);
+        self.rows += 1;
+        self.digest += u64::from(u32::from_be_bytes([md5[0], md5[1], md5[2], md5[3]]));
     }
 
     pub fn times(self, copies: u64) -> Self {
@@ -63,6 +82,34 @@ fn row_text(shape: &Shape, dialect: Dialect) -> String {
     // In groups, because a PostgreSQL function takes at most 100 arguments.
     let join = |parts: Vec<String>| format!("CONCAT_WS('|', {})", parts.join(", "));
     join(shape.columns.chunks(50).map(|group| join(group.iter().map(value).collect())).collect())
+}
+
+/// What [`row_text`] gives for the row in a Debezium message.
+fn inserted_row(message: &[u8], shape: &Shape) -> Result<String> {
+    let (text, json) = (str::from_utf8(message)?, serde_json::from_slice::<Value>(message)?);
+    ensure!(json["op"] == "c" && json["before"].is_null(), "no insert: {text}");
+    let value = |Column { name, kind, .. }: &Column| {
+        Some(match (kind, json["after"].get(name)?) {
+            (_, Value::Null) => "NULL".into(),
+            (_, Value::Bool(flag)) => u8::from(*flag).to_string(),
+            (Type::Money, number) => (number.as_f64()? * 100.0).round().to_string(),
+            // The JSON parser may miss a number by its last bit.
+            (Type::Fraction, _) => {
+                let digits = text.split_once(&format!("\"{name}\":"))?.1.split([',', '}']).next()?;
+                ((digits.parse::<f64>().ok()? * FRACTION_SCALE.parse::<f64>().ok()?) as i64).to_string()
+            }
+            (Type::DateTime | Type::Timestamp, Value::String(moment)) => {
+                let moment = moment.trim_end_matches('Z');
+                let (seconds, fraction) = moment.split_once('.').unwrap_or((moment, ""));
+                format!("{seconds}.{fraction:0<3}")
+            }
+            (Type::Json, Value::String(document)) => document.replace(' ', ""),
+            (_, Value::String(text)) => text.clone(),
+            (_, other) => other.to_string(),
+        })
+    };
+    let values: Option<Vec<String>> = shape.columns.iter().map(value).collect();
+    Ok(values.with_context(|| format!("a column is missing or malformed: {text}"))?.join("|"))
 }
 
 /// An expression for the column whose text is the same in every database.

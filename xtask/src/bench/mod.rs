@@ -6,6 +6,7 @@ mod checksum;
 mod column;
 mod drain;
 mod flink;
+mod join;
 mod latency;
 mod meter;
 mod report;
@@ -40,7 +41,7 @@ pub struct Options {
     /// Table shapes to run them on, separated by commas
     #[arg(long, value_delimiter = ',', default_value = "orders")]
     shape: Vec<ShapeName>,
-    /// Rows in the orders table; the other shapes are scaled to take about as long
+    /// Rows in the orders table; the other shapes are scaled to take about as long, and the joins get five times as many events
     #[arg(long, default_value_t = 2_000_000)]
     rows: u64,
     /// How long the latency scenario measures, after a warm-up half as long
@@ -80,7 +81,7 @@ pub fn run(options: &Options) -> Result<()> {
     for &name in &options.shape {
         let shape = Shape::new(name);
         for history in History::ALL {
-            let mut scenarios = Scenario::selected(&options.only, history);
+            let mut scenarios = Scenario::selected(&options.only, Some(history));
             scenarios.retain(|scenario| {
                 scenario.has_peer() || (matches!(name, ShapeName::Orders) && engines.rowtide.is_some())
             });
@@ -93,7 +94,9 @@ pub fn run(options: &Options) -> Result<()> {
                 let target = Target::start(scenario.sink())?;
                 let trial = Trial { scenario, shape: &shape, source: &source, target: &target };
                 match (&engines.rowtide, scenario.work()) {
-                    (Some(rowtide), _) if options.hold => return rowtide.hold(&trial),
+                    (Some(rowtide), _) if options.hold => {
+                        return rowtide.hold(&rowtide.plain_job(&trial), || trial.reset_target());
+                    }
                     (Some(rowtide), _) if !scenario.has_peer() => {
                         let measure = match scenario {
                             Scenario::Shards => shards::measure,
@@ -111,6 +114,7 @@ pub fn run(options: &Options) -> Result<()> {
             }
         }
     }
+    join::measure(&Scenario::selected(&options.only, None), options, &engines, &mut report)?;
     report.finish()
 }
 

@@ -41,8 +41,12 @@ impl Rowtide {
     }
 
     pub fn time_file(&self, trial: &Trial, job: &Job, file: &str) -> Result<Usage> {
+        self.time_command(job, &arguments(trial, file), trial.rows())
+    }
+
+    pub fn time_command(&self, job: &Job, arguments: &[&str], rows: u64) -> Result<Usage> {
         let launched = Instant::now();
-        let mut run = job.spawn(&arguments(trial, file));
+        let mut run = job.spawn(arguments);
         let mut peak_bytes = 0;
         let last = loop {
             let sample = Sample::of(run.id())?;
@@ -54,7 +58,7 @@ impl Rowtide {
         };
         let status = run.wait();
         ensure!(status.success(), "rowtide ended with {status}:\n{}", run.stderr());
-        Ok(Usage { rows: trial.rows(), elapsed: last.at - launched, cpu: last.cpu, peak_bytes })
+        Ok(Usage { rows, elapsed: last.at - launched, cpu: last.cpu, peak_bytes })
     }
 
     pub fn start(&self, trial: &Trial) -> Run {
@@ -87,10 +91,9 @@ impl Rowtide {
     }
 
     /// Keeps the servers up, and ready for rowtide to be run by hand, until this process is interrupted.
-    pub fn hold(&self, trial: &Trial) -> Result<()> {
-        let job = self.plain_job(trial);
+    pub fn hold(&self, job: &Job, reset_target: impl Fn() -> Result<()>) -> Result<()> {
         loop {
-            trial.reset_target()?;
+            reset_target()?;
             let state = job.path(".rowtide");
             if state.exists() {
                 fs::remove_dir_all(state)?;

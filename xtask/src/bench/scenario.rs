@@ -10,7 +10,6 @@ use super::shape::Shape;
 use super::source::{History, Source};
 use super::target::{Sink, Target};
 
-pub const CPU_GOAL: f64 = 10.0;
 pub const MEMORY_GOAL_MB: f64 = 256.0;
 pub const P99_GOAL_MS: f64 = 10.0;
 
@@ -26,6 +25,8 @@ pub enum Scenario {
     CopyValues,
     /// Copy a table to SQLite, which Flink cannot
     CopySqlite,
+    /// Copy a table to Kafka as Debezium JSON
+    CopyKafka,
     /// Catch up on 1,000-row inserts, to PostgreSQL
     BulkPostgres,
     /// Catch up on 1,000-row inserts, to MySQL
@@ -48,6 +49,16 @@ pub enum Scenario {
     Sql,
     /// Time from the launch of a small SQL job to its first row in PostgreSQL
     FirstRow,
+    /// Look JSON events from Kafka up in 100,000 MySQL rows, and sum them into MySQL, with a partial cache
+    JoinPartial,
+    /// The same in the legacy options, with the cache strategy `all`
+    JoinFull,
+    /// As join-partial, with 10 million groups
+    JoinGroups,
+    /// As join-partial, with messages of 1 KB
+    JoinWide,
+    /// As join-partial, with 256 partitions
+    JoinPartitions,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -60,8 +71,8 @@ pub enum Work {
 }
 
 impl Scenario {
-    /// Those of `only`, or of all if it is empty, that run on a source with this history.
-    pub fn selected(only: &[Self], history: History) -> Vec<Self> {
+    /// Those of `only`, or of all if it is empty, that run on a source with this history. The joins have none.
+    pub fn selected(only: &[Self], history: Option<History>) -> Vec<Self> {
         let wanted = |scenario: &Self| scenario.history() == history && (only.is_empty() || only.contains(scenario));
         Self::value_variants().iter().copied().filter(wanted).collect()
     }
@@ -90,6 +101,10 @@ impl Scenario {
             Self::CopyMysqlNoInfile => Sink::MySql { local_infile: false },
             Self::CopyValues | Self::TransformValues => Sink::Nowhere,
             Self::CopySqlite => Sink::Sqlite,
+            Self::CopyKafka => Sink::Kafka,
+            Self::JoinPartial | Self::JoinFull | Self::JoinGroups | Self::JoinWide | Self::JoinPartitions => {
+                Sink::MySql { local_infile: true }
+            }
         }
     }
 
@@ -99,15 +114,23 @@ impl Scenario {
             Self::CopyPostgres => Some(7.0),
             Self::CopyMysql => Some(5.0),
             Self::CopyValues => Some(20.0),
+            Self::CopyKafka => Some(8.0),
+            Self::JoinPartial | Self::JoinFull => Some(4.0),
             _ => (self.work() == Work::CatchUp).then_some(4.0),
         }
     }
 
-    fn history(self) -> History {
+    /// How many times less CPU than Flink it should take.
+    pub fn cpu_goal(self) -> f64 {
+        if self.history().is_some() { 10.0 } else { 4.0 }
+    }
+
+    fn history(self) -> Option<History> {
         match self {
-            Self::OltpPostgres | Self::OltpMysql => History::SmallTransactions,
-            Self::Latency | Self::Shards | Self::Alter | Self::FirstRow => History::Empty,
-            _ => History::BulkInserts,
+            Self::JoinPartial | Self::JoinFull | Self::JoinGroups | Self::JoinWide | Self::JoinPartitions => None,
+            Self::OltpPostgres | Self::OltpMysql => Some(History::SmallTransactions),
+            Self::Latency | Self::Shards | Self::Alter | Self::FirstRow => Some(History::Empty),
+            _ => Some(History::BulkInserts),
         }
     }
 }
@@ -138,6 +161,7 @@ impl Trial<'_> {
     /// Puts the target in the state from which an engine starts. For a copy, that is with no table at all.
     pub fn reset_target(&self) -> Result<()> {
         self.target.clear()?;
+        self.target.renew_topic(self.shape);
         if self.scenario.work() != Work::Copy {
             self.target.create_table(self.shape)?;
             self.target.load(self.shape, &self.source.rows_before_backlog())?;

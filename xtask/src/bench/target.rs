@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::{fs, process};
 
 use anyhow::{Result, ensure};
-use rowtide_testkit::{Database, Flavor, Folder, MySql, Postgres, Sqlite, install};
+use rowtide_testkit::{Database, Flavor, Folder, Kafka, MySql, Postgres, Sqlite, install};
 
 use super::checksum::Checksum;
 use super::column::Type;
@@ -34,6 +34,9 @@ const POSTGRES_SETTINGS: &[&str] = &[
     "--default_toast_compression=lz4",
 ];
 
+/// In place of those of a small test broker.
+pub const BROKER_OPTIONS: &[&str] = &["-Xmx1g", "num.network.threads=3", "num.io.threads=8"];
+
 /// Where rowtide records its progress in a target.
 const BOOKKEEPING_SCHEMA: &str = "rowtide";
 
@@ -42,6 +45,7 @@ pub enum Sink {
     Postgres,
     MySql { local_infile: bool },
     Sqlite,
+    Kafka,
     Nowhere,
 }
 
@@ -49,6 +53,7 @@ pub enum Target {
     Postgres(Postgres),
     MySql(MySql),
     Sqlite { database: Sqlite, folder: Arc<Folder> },
+    Kafka(Box<Kafka>),
     Nowhere,
 }
 
@@ -65,6 +70,7 @@ impl Target {
                 let folder = Folder::new("sqlite")?;
                 Self::Sqlite { database: Sqlite::at(folder.path().join("copy.db")), folder }
             }
+            Sink::Kafka => Self::Kafka(Kafka::try_start(BROKER_OPTIONS)?.into()),
             Sink::Nowhere => Self::Nowhere,
         })
     }
@@ -74,6 +80,7 @@ impl Target {
             Self::Postgres(server) => server.sink_yaml(),
             Self::MySql(server) => server.sink_yaml(),
             Self::Sqlite { database, .. } => database.sink_yaml(),
+            Self::Kafka(broker) => format!("  type: kafka\n  properties.bootstrap.servers: {}\n", broker.address()),
             Self::Nowhere => "  type: values\n  print.enabled: false\n".to_owned(),
         }
     }
@@ -92,6 +99,15 @@ impl Target {
             }
         }
         Ok(())
+    }
+
+    /// In Kafka, leaves the table's topic empty. It has one partition, as a pipeline writes only to the first.
+    pub fn renew_topic(&self, shape: &Shape) {
+        let Self::Kafka(broker) = self else { return };
+        if broker.partitions(&shape.table()) > 0 {
+            broker.delete_topic(&shape.table());
+        }
+        broker.create_topic(&shape.table(), 1, &[]);
     }
 
     pub fn create_table(&self, shape: &Shape) -> Result<()> {
@@ -129,6 +145,7 @@ impl Target {
             Self::Postgres(server) => Checksum::of_postgres(server, shape)?,
             Self::MySql(server) => Checksum::of_mysql(server, shape)?,
             Self::Sqlite { database, .. } => Checksum::of_sqlite(database, shape)?,
+            Self::Kafka(broker) => Checksum::of_topic(broker, shape)?,
             Self::Nowhere => return Ok(()),
         };
         ensure!(found == expected, "wrong result: the target has {found:?}, and the source {expected:?}");
@@ -140,7 +157,7 @@ impl Target {
         match self {
             Self::Postgres(server) => server.try_run(in_postgres),
             Self::MySql(server) => server.try_run(in_mysql),
-            Self::Sqlite { .. } | Self::Nowhere => Ok(()),
+            Self::Sqlite { .. } | Self::Kafka(_) | Self::Nowhere => Ok(()),
         }
     }
 }

@@ -3,7 +3,7 @@
 pub mod script;
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 use rowtide_testkit::install::{output, system_program};
 use rowtide_testkit::mysql::prelude::Queryable;
+use rowtide_testkit::rdkafka::consumer::{BaseConsumer, Consumer};
 use rowtide_testkit::{Database, Job, Run, cache};
 
 use super::meter::{Sample, Usage};
@@ -20,8 +21,8 @@ use super::target::Target;
 const POM: &str = include_str!("../../../../bench/flink/pom.xml");
 const RUNNER: &str = include_str!("../../../../bench/flink/RunSql.java");
 
+pub const HEAP: &str = "-Xmx4g";
 const JVM_OPTIONS: &[&str] = &[
-    "-Xmx4g",
     "-XX:+UseParallelGC",
     "-Dfile.encoding=UTF-8",
     "-Duser.timezone=UTC",
@@ -66,15 +67,25 @@ impl Flink {
     }
 
     /// Runs a copy or a catch-up, and checks the result. The clock runs from Flink's first write to its last.
-    ///
-    /// A Flink job does not end, and counting the target's rows would take the cores from it. So this watches a cheap
-    /// sign of writing, and reads the target only once that has gone still.
     pub fn measure(&self, trial: &Trial) -> Result<Usage> {
         trial.reset_target()?;
         trial.target.create_table(trial.shape)?;
-        let mut activity = activity_probe(trial.target)?;
+        self.watch(|| self.start(trial), activity_probe(trial)?, |run| verify(trial, run), trial.rows())
+    }
+
+    /// Times a job from the first sign of `activity` to the last.
+    ///
+    /// Flink does not exit, and counting the target's rows would take the cores from it. So this watches a cheap sign
+    /// of writing, and reads the target only once that has gone still.
+    pub fn watch(
+        &self,
+        start: impl FnOnce() -> Run,
+        mut activity: Probe,
+        verify: impl Fn(&Run) -> Result<()>,
+        rows: u64,
+    ) -> Result<Usage> {
         let launched = Instant::now();
-        let mut run = self.start(trial);
+        let mut run = start();
 
         let mut seen = activity(&run)?;
         let mut writes: Option<(Sample, Sample)> = None;
@@ -92,10 +103,10 @@ impl Flink {
             }
             let idle = writes.map_or(launched, |(_, last)| last.at).elapsed();
             if let Some((first, last)) = writes.filter(|_| idle > QUIET && mismatch.is_none()) {
-                match verify(trial, &run) {
+                match verify(&run) {
                     // A last write may have come just before the check.
                     Ok(()) if activity(&run)? != seen => {}
-                    Ok(()) => return Ok(Usage::between(first, last, trial.rows())),
+                    Ok(()) => return Ok(Usage::between(first, last, rows)),
                     Err(error) => mismatch = Some(error),
                 }
             }
@@ -110,10 +121,15 @@ impl Flink {
     }
 
     pub fn start(&self, trial: &Trial) -> Run {
+        self.start_script(|checkpoints| script::for_trial(trial, checkpoints), HEAP)
+    }
+
+    /// `script` is given the folder for checkpoints.
+    pub fn start_script(&self, script: impl FnOnce(&Path) -> String, heap: &str) -> Run {
         let job = Job::empty(&self.java);
-        let script = script::for_trial(trial, &job.path("checkpoints"));
+        let script = script(&job.path("checkpoints"));
         job.write(script::FILE, &script);
-        let arguments = [JVM_OPTIONS, &["-cp", &self.class_path, "RunSql", script::FILE]].concat();
+        let arguments = [JVM_OPTIONS, &[heap, "-cp", &self.class_path, "RunSql", script::FILE]].concat();
         if self.verbose {
             eprintln!("-- {}\n{script}\n$ {} {}\n", script::FILE, self.java.display(), arguments.join(" "));
         }
@@ -122,10 +138,10 @@ impl Flink {
 }
 
 /// Gives a text that changes whenever Flink writes.
-type Probe = Box<dyn FnMut(&Run) -> Result<Option<String>>>;
+pub type Probe = Box<dyn FnMut(&Run) -> Result<Option<String>>>;
 
-fn activity_probe(target: &Target) -> Result<Probe> {
-    Ok(match target {
+fn activity_probe(trial: &Trial) -> Result<Probe> {
+    Ok(match trial.target {
         Target::Postgres(server) => {
             // Unlike the tables' statistics, which lag by seconds, this view is always current.
             let mut client = server.try_conn()?;
@@ -138,6 +154,10 @@ fn activity_probe(target: &Target) -> Result<Probe> {
             let sql = "SELECT SUM(count) FROM information_schema.innodb_metrics \
                        WHERE name IN ('dml_inserts', 'dml_updates', 'dml_deletes')";
             Box::new(move |_| Ok(conn.query_first(sql)?))
+        }
+        Target::Kafka(broker) => {
+            let (consumer, topic): (BaseConsumer, _) = (broker.client().create()?, trial.shape.table());
+            Box::new(move |_| Ok(Some(consumer.fetch_watermarks(&topic, 0, STUCK)?.1.to_string())))
         }
         Target::Nowhere | Target::Sqlite { .. } => Box::new(|run| Ok(Some(printed_rows(run).to_string()))),
     })
@@ -155,6 +175,7 @@ fn verify(trial: &Trial, run: &Run) -> Result<()> {
     let arrived = match trial.target {
         Target::Postgres(server) => count(server)?,
         Target::MySql(server) => count(server)?,
+        Target::Kafka(_) => activity_probe(trial)?(run)?.unwrap_or_default().parse()?,
         Target::Nowhere | Target::Sqlite { .. } => printed_rows(run) * script::PRINT_EVERY,
     };
     let expected = trial.source.checksum;

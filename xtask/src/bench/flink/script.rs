@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use rowtide_testkit::{ADMIN_PASSWORD, ADMIN_USER, CDC_PASSWORD, CDC_USER};
+use rowtide_testkit::{ADMIN_PASSWORD, ADMIN_USER, CDC_PASSWORD, CDC_USER, MySql};
 
 use crate::bench::column::Type;
 use crate::bench::scenario::{Trial, Work};
@@ -19,13 +19,8 @@ const CHUNK_ROWS: u64 = 100_000;
 
 type Options = Vec<(&'static str, String)>;
 
-pub fn for_trial(trial: &Trial, checkpoints: &Path) -> String {
-    let parallelism = if trial.scenario.work() == Work::Copy { "2" } else { "1" };
-    let columns = trial.shape.definition(Type::in_flink);
-    let table = |name: &str, options: Options| {
-        let options: Vec<String> = options.iter().map(|(key, value)| format!("  '{key}' = '{value}'")).collect();
-        format!("CREATE TABLE {name} ({columns} NOT ENFORCED) WITH (\n{}\n);", options.join(",\n"))
-    };
+/// The SET statements that every job starts with.
+pub fn settings(parallelism: &str, checkpoints: &Path) -> Vec<String> {
     let settings = [
         ("parallelism.default", parallelism),
         ("pipeline.object-reuse", "true"),
@@ -33,7 +28,22 @@ pub fn for_trial(trial: &Trial, checkpoints: &Path) -> String {
         ("execution.checkpointing.interval", "10s"),
         ("execution.checkpointing.dir", &format!("file://{}", checkpoints.display())),
     ];
-    let mut statements = Vec::from(settings.map(|(key, value)| format!("SET '{key}' = '{value}';")));
+    settings.map(|(key, value)| format!("SET '{key}' = '{value}';")).into()
+}
+
+pub fn mysql_url(server: &MySql) -> String {
+    let parameters = "rewriteBatchedStatements=true&sslMode=DISABLED&allowPublicKeyRetrieval=true";
+    format!("jdbc:mysql://127.0.0.1:{}/{SCHEMA}?{parameters}", server.port())
+}
+
+pub fn for_trial(trial: &Trial, checkpoints: &Path) -> String {
+    let parallelism = if trial.scenario.work() == Work::Copy { "2" } else { "1" };
+    let columns = trial.shape.definition(Type::in_flink);
+    let table = |name: &str, options: Options| {
+        let options: Vec<String> = options.iter().map(|(key, value)| format!("  '{key}' = '{value}'")).collect();
+        format!("CREATE TABLE {name} ({columns} NOT ENFORCED) WITH (\n{}\n);", options.join(",\n"))
+    };
+    let mut statements = settings(parallelism, checkpoints);
     statements.extend([table("source", source_options(trial)), table("sink", sink_options(trial))]);
 
     let insert = "INSERT INTO sink SELECT * FROM source;";
@@ -79,10 +89,20 @@ fn sink_options(trial: &Trial) -> Options {
                 server.port()
             )
         }
-        Target::MySql(server) => format!(
-            "jdbc:mysql://127.0.0.1:{}/{SCHEMA}?rewriteBatchedStatements=true&sslMode=DISABLED&allowPublicKeyRetrieval=true",
-            server.port()
-        ),
+        Target::MySql(server) => mysql_url(server),
+        // Flink SQL stands in for a Flink CDC pipeline. Its messages lack only `source`, and it writes at least once.
+        Target::Kafka(broker) => {
+            return vec![
+                ("connector", "kafka".into()),
+                ("topic", trial.shape.table()),
+                ("properties.bootstrap.servers", broker.address()),
+                ("properties.batch.size", "1000000".into()),
+                ("properties.linger.ms", "20".into()),
+                ("key.format", "json".into()),
+                ("key.fields", "id".into()),
+                ("value.format", "debezium-json".into()),
+            ];
+        }
         Target::Nowhere | Target::Sqlite { .. } => return vec![("connector", "blackhole".into())],
     };
     let table = match trial.target {

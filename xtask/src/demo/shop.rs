@@ -1,14 +1,15 @@
-//! `cargo xtask demo`: the example pipeline from end to end, narrated.
+//! A sharded shop, copied into SQLite.
 
+use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use rowtide_testkit::{CDC_PASSWORD, Database, Job, MySql, Run, Sqlite, install};
 
-use crate::{cargo, table};
+use super::{await_table, print_indented, step, stop};
 
-const SHOP: &str = include_str!("../../examples/shop.sql");
-const PIPELINE: &str = include_str!("../../examples/shop-to-sqlite.yaml");
+const SHOP: &str = include_str!("../../../examples/shop.sql");
+const PIPELINE: &str = include_str!("../../../examples/shop-to-sqlite.yaml");
 
 const LIVE_CHANGES: &[&str] = &[
     "INSERT INTO shop_2.orders (customer, sku, quantity) VALUES ('Farah', 'KETTLE', 1)",
@@ -39,20 +40,12 @@ const STOCK: View = View {
     at_source: "SELECT * FROM catalog.stock ORDER BY 1, 2",
 };
 
-impl View {
-    fn at_copy(&self) -> String {
-        format!("SELECT {} FROM {} ORDER BY 1, 2", self.columns.join(", "), self.table)
-    }
-}
-
 struct Demo {
     source: MySql,
     copy: Sqlite,
 }
 
-pub fn run() -> Result<()> {
-    let rowtide = cargo::build_rowtide("dev")?;
-
+pub fn run(rowtide: PathBuf) -> Result<()> {
     step("1. Start a private MySQL server, and load examples/shop.sql");
     let source = MySql::try_start(&install::any_mysqld()?, &[])?;
     source.try_run(SHOP)?;
@@ -76,10 +69,7 @@ pub fn run() -> Result<()> {
     demo.follow(&mut run, "It resumed where it was, and missed nothing", &[ORDERS])?;
 
     step("5. Stop rowtide with Ctrl-C");
-    run.interrupt();
-    ensure!(run.wait().success(), "rowtide did not stop cleanly:\n{}", run.stderr());
-    println!("   The log of this second run:");
-    print_indented(&run.stderr());
+    stop(run)?;
 
     println!("\nThe demo's server and files are now removed. To copy your own tables, start from");
     println!("examples/shop-to-sqlite.yaml, and see what it would do with `cargo run -- check FILE`.");
@@ -101,23 +91,11 @@ impl Demo {
         let mut tables = String::new();
         for view in views {
             let expected = self.source.try_rows(view.at_source)?;
-            run.try_wait_until(&format!("{} equals its source", view.table), |_| {
-                self.copy.path().exists() && self.copy.try_rows(&view.at_copy()).is_ok_and(|rows| rows == expected)
-            })?;
-            let rows: Vec<Vec<String>> =
-                expected.into_iter().map(|row| row.into_iter().map(Option::unwrap_or_default).collect()).collect();
-            tables += &format!("\n{}\n{}", view.table, table::markdown(view.columns, &rows));
+            run.try_wait_until("the copy exists", |_| self.copy.path().exists())?;
+            tables += &await_table(run, &self.copy, view.table, view.columns, expected)?;
         }
         println!("   {news} ({} ms):", started.elapsed().as_millis());
         print_indented(&tables);
         Ok(())
     }
-}
-
-fn step(title: &str) {
-    println!("\n{title}");
-}
-
-fn print_indented(text: &str) {
-    text.lines().for_each(|line| println!("{}", format!("   {line}").trim_end()));
 }

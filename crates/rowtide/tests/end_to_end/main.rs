@@ -16,6 +16,7 @@ mod ownership;
 mod queries;
 mod recovery;
 mod rig;
+mod running_sums;
 mod scripts;
 mod startup;
 mod table_scans;
@@ -38,6 +39,7 @@ fn main() {
         queries::answered_by_flink(),
         queries::trials(),
         recovery::trials(),
+        running_sums::trials(),
         scripts::cases(),
         scripts::trials(),
         startup::trials(),

@@ -19,6 +19,8 @@ pub enum Fault {
     Settling,
     /// It may come from unlucky timing, so the job tries a few more times before it stops.
     Doubtful,
+    /// A query's state no longer fits its source. It needs a person, unless the state can be made anew.
+    Stale,
     /// It needs a person.
     Lasting,
     /// The job file or the command line is wrong.

@@ -116,6 +116,11 @@ pub trait Source: Send + Sync {
     /// Names the source in messages, without secrets.
     fn describe(&self) -> String;
 
+    /// What a source that is made of others does with each.
+    fn parts(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Whether a table of this name would be read.
     fn captures(&self, table: &TableId) -> bool;
 

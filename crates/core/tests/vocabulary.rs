@@ -152,3 +152,24 @@ fn a_spool_past_its_memory_gives_back_what_it_took() {
         );
     }
 }
+
+/// Saved state has its keys in this form, which Arrow does not promise to keep.
+#[test]
+fn keys_keep_their_encoding() {
+    use arrow_array::*;
+    let columns: Vec<ArrayRef> = vec![
+        Arc::new(Int32Array::from(vec![Some(-2)])),
+        Arc::new(Int16Array::from(vec![None])),
+        Arc::new(BooleanArray::from(vec![true])),
+        Arc::new(Float64Array::from(vec![1.5])),
+        Arc::new(Decimal128Array::from(vec![3])),
+        Arc::new(StringArray::from(vec!["more than eight"])),
+        Arc::new(NullArray::new(1)),
+        Arc::new(ListArray::from_iter_primitive::<types::Int8Type, _, _>([Some([Some(7)])])),
+    ];
+    let rows = rowtide_core::key::encode_arrays(columns).unwrap();
+    assert_eq!(
+        rows.row(0).data().iter().map(|byte| format!("{byte:02x}")).collect::<String>(),
+        "017ffffffe000000010101bff80000000000000180000000000000000000000000000003026d6f726520746861ff6e206569676874000702030201870000000000000201"
+    );
+}

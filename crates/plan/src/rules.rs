@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rowtide_core::selector::Selection;
 use rowtide_core::sink::Fidelity;
-use rowtide_core::{Error, Result, Span, Table, TableId};
+use rowtide_core::{Error, Fault, Result, Span, Table, TableId};
 
 use crate::{Evolution, Field, Program, Query, Routes, Transform, branch, query, transform};
 
@@ -112,6 +112,12 @@ impl Rules {
         Ok(Outlet { target: target.clone(), program: Arc::new(program), merges, span: first.span.clone() })
     }
 
+    /// Whether some target takes every change as an insert.
+    pub fn appends(&self) -> bool {
+        let appends = |statement: &Statement| matches!(&statement.work, Work::Query(query) if query.scan.appends);
+        matches!(&self.wiring, Wiring::Statements(statements) if statements.iter().any(appends))
+    }
+
     /// What the user should know of how the rules meet the tables that there are.
     pub(crate) fn remarks(&self, tables: &[Arc<Table>]) -> Vec<String> {
         match &self.wiring {
@@ -137,7 +143,7 @@ impl Rules {
 
 /// For a target that needs rows which are behind a source that is read once.
 pub(crate) fn read_before(source: &TableId, target: &TableId, why: &str) -> Error {
-    Error::lasting(format!("an earlier run has read {source}, whose rows {target} now needs, as {why}"))
+    Error::new(Fault::Stale, format!("an earlier run has read {source}, whose rows {target} now needs, as {why}"))
         .remedy("empty the job's targets and run it with --fresh, or give the statement a job of its own")
 }
 

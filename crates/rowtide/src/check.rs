@@ -48,8 +48,9 @@ fn print(flow: &Flow, plan: &Plan, ready: bool, out: &mut impl Write) -> std::io
     };
     writeln!(
         out,
-        "source: {}\nsink:   {}\nstate:  {}",
+        "source: {}{}\nsink:   {}\nstate:  {}",
         flow.source.describe(),
+        flow.source.parts().iter().map(|part| format!("\n          {part}")).collect::<String>(),
         flow.sink.describe(),
         flow.state_folder.display()
     )?;

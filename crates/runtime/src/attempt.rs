@@ -102,6 +102,11 @@ impl Context {
         Self { flow, keeper, identity, checkpoint, fresh, chunks_committed: 0 }
     }
 
+    /// Goes on as a run with `--fresh` would.
+    pub fn start_over(self) -> Self {
+        Self::new(self.flow, self.keeper, None, Some(Fresh { predecessor: Some(self.identity.job) }))
+    }
+
     async fn open_sink(&mut self) -> Result<Arc<dyn Session>> {
         let session =
             self.flow.sink.open(&self.identity).await.map_err(|error| error.within(self.flow.sink.describe()))?;

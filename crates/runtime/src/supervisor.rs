@@ -7,6 +7,7 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use rowtide_core::Fault;
 use rowtide_core::error::Findings;
 use rowtide_core::metrics::Metrics;
+use rowtide_core::sink::Fidelity;
 use tokio_util::sync::CancellationToken;
 
 use crate::attempt::{Context, Keeper, Ready, Setup};
@@ -66,6 +67,12 @@ pub async fn run(
                 has_run = true;
                 match context.run(ready, &setup).await {
                     Ok(()) => return Ok(()),
+                    // Only from a database can the rows that are not to stay be removed.
+                    Err(error) if error.fault == Fault::Stale && flow.rules.fidelity != Fidelity::Flink => {
+                        tracing::warn!("{}; the result is computed anew", error.message);
+                        context = context.start_over();
+                        continue;
+                    }
                     Err(error) => error.into(),
                 }
             }
@@ -93,7 +100,7 @@ pub async fn run(
             Fault::Passing => false,
             Fault::Settling => troubled_since.elapsed() > FAILOVER,
             Fault::Doubtful => doubts > DOUBTS,
-            Fault::Lasting | Fault::Job => true,
+            Fault::Stale | Fault::Lasting | Fault::Job => true,
         };
         if given_up {
             return Err(failure);
@@ -109,4 +116,5 @@ fn announce(flow: &Flow, ready: &Ready) {
     let (tables, source, sink) = (ready.survey().tables.len(), flow.source.describe(), flow.sink.describe());
     let (plural, to_copy) = (if tables == 1 { "" } else { "s" }, ready.tables_to_copy());
     tracing::info!("following {tables} table{plural} from {source} into {sink}; {to_copy} to copy");
+    flow.source.parts().iter().for_each(|part| tracing::info!("{source} {part}"));
 }

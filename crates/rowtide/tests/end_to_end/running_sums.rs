@@ -111,7 +111,10 @@ fn a_changing_table_is_summed_through_kills(target: Target) {
         let (before, mut run) = (total(&rig), rig.job.spawn(&["run", SCRIPT]));
         run.wait_until("the sums move", |_| {
             let [a, b, c] = [(); 3].map(|()| random.u32(..500));
-            rig.sql(&format!("UPDATE t SET v = v + 1, g = {} WHERE id % 500 = {b}; DELETE FROM t WHERE id = 20000 - {c}", a % 60));
+            rig.sql(&format!(
+                "UPDATE t SET v = v + 1, g = {} WHERE id % 500 = {b}; DELETE FROM t WHERE id = 20000 - {c}",
+                a % 60
+            ));
             total(&rig) != before && total(&rig).iter().all(|total| total.parse::<u32>().is_ok())
         });
         run.kill();

@@ -92,6 +92,11 @@ impl Source for Junction {
         self.name.clone()
     }
 
+    fn parts(&self) -> Vec<String> {
+        let inputs = self.inputs.iter().map(|input| format!("reads {}", input.source.describe()));
+        inputs.chain(self.dimensions.iter().map(|table| format!("looks rows up in {}", table.describe()))).collect()
+    }
+
     fn captures(&self, table: &TableId) -> bool {
         self.inputs.iter().any(|input| input.source.captures(table))
     }
@@ -139,6 +144,7 @@ impl Source for Junction {
             inputs.extend(context.prepare(findings).await?.map(|ready| (context, ready)));
         }
         let survey = self.survey(&inputs.iter().map(|(_, ready)| ready.survey()).collect::<Vec<_>>(), findings);
+        let mirrors = survey.copies && !self.inputs.iter().any(|input| input.rules.appends());
         Ok((findings.problems.len() == known).then(|| Opened {
             survey,
             position: journal.delivered(),
@@ -151,6 +157,7 @@ impl Source for Junction {
                 journal,
                 tenure,
                 hub,
+                mirrors,
                 inputs,
             }),
         }))

@@ -8,8 +8,8 @@ use rowtide_core::change::Cascade;
 use rowtide_core::error::Findings;
 use rowtide_core::progress::Position;
 use rowtide_core::sink::{Claim, Fidelity, Identity, Mark, Marker, Outlook, Phase, Recalled, Session, Sink, Writer};
-use rowtide_core::target::{Fate, Mend};
-use rowtide_core::{Batch, Error, Result, TableId};
+use rowtide_core::target::{Fate, Target};
+use rowtide_core::{Batch, Error, Fault, Result, TableId};
 
 use super::hub::Hub;
 use crate::checkpoint::Checkpoint;
@@ -110,17 +110,12 @@ impl Writer for Port {
     }
 
     async fn amend(&mut self, claim: Claim<'_>) -> Result<()> {
-        for target in claim.targets {
-            let is_cleared = |mend: &Mend| matches!(mend, Mend::Clear);
-            let is_mended = target.feeds.iter().any(|feed| !feed.mends.is_empty());
-            if target.fate != Fate::Stays || is_mended {
-                let is_gone = !is_mended || target.feeds.iter().flat_map(|feed| &feed.mends).any(is_cleared);
-                let what = if is_gone { "lost its rows" } else { "rows with other values now" };
-                let error = Error::lasting(format!("{} has {what}, which the query cannot follow", target.table.id));
-                return Err(error.remedy("run the job with --fresh, which computes it anew"));
-            }
-        }
-        Ok(())
+        let is_mended =
+            |target: &&Target| target.fate != Fate::Stays || target.feeds.iter().any(|it| !it.mends.is_empty());
+        claim.targets.iter().find(is_mended).map_or(Ok(()), |target| {
+            let cause = format!("the rows of {} have changed outside the binlog", target.table.id);
+            Err(Error::new(Fault::Stale, cause).remedy("run the job with --fresh, which computes the result anew"))
+        })
     }
 
     /// Only a query with no state gets here, and its inputs only append.

@@ -7,14 +7,15 @@ use async_trait::async_trait;
 use rowtide_core::dimension::Dimension;
 use rowtide_core::progress::Position;
 use rowtide_core::source::{Audience, Commit, Event, ReadContext, Reader, Source};
-use rowtide_core::{Error, Result, temporal};
+use rowtide_core::target::FeedState;
+use rowtide_core::{Error, Fault, Result, temporal};
 use rowtide_operators::Running;
 use rowtide_plan::Circuit;
 use tokio::sync::OwnedMutexGuard;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::hub::{Engine, Hub};
+use super::hub::{Engine, Hub, InputState};
 use super::journal::{Journal, Unsent};
 use crate::attempt::{Context, Ready, Setup};
 use crate::checkpoint::Checkpoint;
@@ -36,13 +37,16 @@ pub struct JunctionReader {
     pub journal: Journal,
     pub tenure: OwnedMutexGuard<()>,
     pub hub: Arc<Hub>,
+    /// A copy of the inputs would bring all rows that have counted, unless some have been kept on purpose.
+    pub mirrors: bool,
     pub inputs: Vec<(Context, Ready)>,
 }
 
 #[async_trait]
 impl Reader for JunctionReader {
     async fn run(self: Box<Self>, context: ReadContext) -> Result<()> {
-        let Self { circuit, dimensions, longest_delay, checkpointed, mut journal, tenure, hub, inputs } = *self;
+        let Self { circuit, dimensions, longest_delay, checkpointed, mut journal, tenure, hub, mirrors, inputs } =
+            *self;
         let (state, mut finders) = (journal.open(&context.spill_folder, &circuit, tenure).await?, Vec::new());
         for dimension in &dimensions {
             let finder = dimension.open(context.metrics.clone()).await;
@@ -82,8 +86,19 @@ impl Reader for JunctionReader {
         let outcome = tokio::try_join!(inputs, sender.keep_sending(&ended, longest_delay));
         // Their threads end once they have been told to.
         setup.stop.cancel();
-        outcome.map(drop)
+        let keeps_rows =
+            |input: &Mutex<InputState>| locked(input).checkpoint.iter().flat_map(feeds).any(|it| it.keeps_rows);
+        outcome.map(drop).map_err(|error| match error.fault {
+            Fault::Stale if !mirrors || sender.hub.inputs.iter().any(keeps_rows) => {
+                Error { fault: Fault::Lasting, ..error }
+            }
+            _ => error,
+        })
     }
+}
+
+fn feeds(checkpoint: &Checkpoint) -> impl Iterator<Item = &FeedState> {
+    checkpoint.memory.targets.values().flat_map(|target| &target.feeds)
 }
 
 struct Sender {
@@ -145,8 +160,7 @@ impl Sender {
                 stream.send(Event::Changes { batches, sources, rows: 0, audience: Audience::All }).await;
             }
         }
-        let targets = checkpoints.iter().flat_map(|checkpoint| checkpoint.memory.targets.values());
-        if self.is_copying && !targets.flat_map(|target| &target.feeds).any(|feed| feed.stage.takes_chunks()) {
+        if self.is_copying && !checkpoints.iter().flat_map(feeds).any(|feed| feed.stage.takes_chunks()) {
             self.is_copying = false;
             self.context.planner.copied(&table.id);
             stream.send(Event::Copied(table.id.clone())).await;

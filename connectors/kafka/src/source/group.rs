@@ -58,7 +58,7 @@ impl Group {
             }
         }
         let is_held = lock(&UNSTARTED).iter().filter_map(Weak::upgrade).any(|name| *name == self.name);
-        if is_held || offsets.count() == 0 || cluster.monitor().is_alarmed() {
+        if is_held || offsets.count() == 0 || (is_last && cluster.monitor().is_alarmed()) {
             return;
         }
         let commit = move |mode| {

@@ -33,11 +33,13 @@ use self::rows::{OF_VALUE, Rows};
 use crate::client::Cluster;
 use crate::config::{Config, Connector, Point, Topics, value_prefix};
 
-/// librdkafka spends some 300 bytes on each message that it holds, however small, and holds a whole fetch beyond its
-/// queue's limits. So both are small. A larger batch of messages still comes, by itself.
+/// librdkafka spends some 300 bytes on each message that it holds, however small, and holds a whole fetch,
+/// decompressed, beyond its queue's limits. So both are small. A larger batch of messages still comes, by itself.
 const FETCHING: &[(&str, &str)] = &[
-    ("fetch.max.bytes", "1048576"),
-    ("max.partition.fetch.bytes", "1048576"),
+    ("fetch.max.bytes", "524288"),
+    ("max.partition.fetch.bytes", "524288"),
+    // Only what is produced has this limit, but it may not be above a fetch's.
+    ("message.max.bytes", "524288"),
     ("receive.message.max.bytes", "2000000000"),
     ("queued.min.messages", "32768"),
     ("queued.max.messages.kbytes", "8192"),

@@ -1,6 +1,6 @@
 //! The two things that the `rdkafka` crate does not offer: messages in bulk, and the ids of topics.
 //!
-//! Its `poll` reads the clock and allocates for every message, and tells neither the topic of an end of partition nor
+//! Its `poll` takes about twice the CPU for each message, and tells neither the topic of an end of partition nor
 //! a message's leader epoch. So partitions are forwarded to a queue of our own, which is read with librdkafka's batch
 //! call. Errors and log lines of the client itself stay on the consumer's queue.
 //!

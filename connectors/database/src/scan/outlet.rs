@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use rowtide_core::{Batch, Error, Result};
 use tokio::sync::mpsc;
 
-/// What it takes to find a row again, beside its values.
-const ROW_BYTES: usize = 40;
+/// What it takes to find a row again, beside its values: a key in a hash table that is partly empty.
+const ROW_BYTES: usize = 72;
 
 pub enum Outlet {
     Channel(mpsc::Sender<Batch>),

@@ -47,14 +47,14 @@ pub fn run(program: &Program, batch: &Batch, evaluator: &mut Evaluator<'_>, fide
         }
     }
     outputs.retain(|output| !output.is_empty());
-    outputs.iter().try_for_each(check_key)?;
+    outputs.iter().filter(|_| !program.key_takes_null).try_for_each(check_key)?;
     let finish = |output: Batch| if program.soft_deletes { soften(output, fidelity) } else { Ok(output) };
     outputs.into_iter().map(finish).collect()
 }
 
 fn check_key(batch: &Batch) -> Result<()> {
     let table = batch.table();
-    for &column in table.key.iter().filter(|&&column| !table.columns[column].nullable) {
+    for &column in &table.key {
         if let Some(row) = batch.columns()[column].nulls().and_then(|nulls| nulls.iter().position(|is_valid| !is_valid))
         {
             let (row, name) = (batch.describe_row(row), &table.columns[column].name);

@@ -12,7 +12,8 @@ use rowtide_state::{Keyed, read, write};
 use crate::lookup::Steps;
 use crate::rows::Rows;
 
-const MADE: u8 = 1;
+/// The name of the newest entry, which starts with the number of older ones. Theirs end in their numbers.
+const NEWEST: &[u8] = &[1];
 
 pub struct Recaller {
     plan: Recall,
@@ -72,7 +73,7 @@ impl Recaller {
         let (kinds, mut came) = (rows.changes.kinds(), foldhash::HashSet::default());
         let needs_steps = |&row: &u32| {
             let identity = identities.row(row as usize).data();
-            let is_unknown = || state.entries(identity, &[MADE], true).next().is_none();
+            let is_unknown = || state.get(identity, NEWEST).is_none();
             let is_first = came.insert(identity);
             kinds[row as usize].adds() || (!self.plan.replaces && is_first && is_unknown())
         };
@@ -82,19 +83,12 @@ impl Recaller {
         let (mut output, mut before) = (Output::default(), Vec::new());
         for (row, (kind, made)) in kinds.iter().zip(&made).enumerate() {
             let identity = identities.row(row).data();
-            let last = state.entries(identity, &[MADE], true).next().map(|(name, made)| (number(name), made));
-            let mut next = last.map_or(0, |(number, _)| number + 1);
-            match last {
-                Some((number, made)) if self.plan.replaces || !kind.adds() => {
-                    before.extend_from_slice(made);
-                    state.remove(identity, &name(number));
-                    next = number;
-                }
-                None if !kind.adds() => before.extend_from_slice(made),
-                _ => {}
+            let takes_back = self.plan.replaces || !kind.adds();
+            if takes_back && !pop(state, identity, &mut before)? && !kind.adds() {
+                before.extend_from_slice(made);
             }
             if kind.adds() && !(self.plan.replaces && made.is_empty()) {
-                state.put(identity, &name(next), made);
+                push(state, identity, made)?;
             }
             if *kind != ChangeKind::UpdateBefore {
                 output.push(&std::mem::take(&mut before), if kind.adds() { made } else { &[] }, row)?;
@@ -111,20 +105,46 @@ impl Recaller {
         self.steps.push(inserts.numbered(stepped));
         let mut made = vec![Vec::new(); rows.len()];
         while let Some(piece) = self.steps.next(finders).await? {
-            for (row, encoded) in piece.numbers().zip(&self.converter.convert_columns(&piece.columns)?) {
-                write(&encoded.data().len(), &mut made[row as usize]);
-                made[row as usize].extend_from_slice(encoded.data());
+            let encoded = self.converter.convert_columns(&piece.columns)?;
+            // Rows that are only counted have no columns.
+            let encoded = encoded.iter().map(|row| row.data()).chain(std::iter::repeat(&[][..]));
+            for (row, encoded) in piece.numbers().zip(encoded) {
+                write(&encoded.len(), &mut made[row as usize]);
+                made[row as usize].extend_from_slice(encoded);
             }
         }
         Ok(made)
     }
 }
 
-fn name(number: u32) -> [u8; 5] {
-    let [a, b, c, d] = number.to_be_bytes();
-    [MADE, a, b, c, d]
+fn older(number: u64) -> Vec<u8> {
+    [NEWEST, &number.to_be_bytes()].concat()
 }
 
-fn number(rest_of_name: &[u8]) -> u32 {
-    rest_of_name.try_into().map_or(0, u32::from_be_bytes)
+fn push(state: &mut Keyed, identity: &[u8], made: &[u8]) -> Result<()> {
+    let mut count = 0_u64;
+    if let Some(entry) = state.get(identity, NEWEST).map(<[u8]>::to_vec) {
+        count = read::<u64>(&mut &entry[..])? + 1;
+        state.put(identity, &older(count - 1), &entry);
+    }
+    let mut entry = Vec::with_capacity(made.len() + 1);
+    write(&count, &mut entry);
+    entry.extend_from_slice(made);
+    state.put(identity, NEWEST, &entry);
+    Ok(())
+}
+
+/// Moves the newest entry's rows to `out`, and returns whether there was one.
+fn pop(state: &mut Keyed, identity: &[u8], out: &mut Vec<u8>) -> Result<bool> {
+    let Some(mut entry) = state.get(identity, NEWEST) else { return Ok(false) };
+    let next = read::<u64>(&mut entry)?.checked_sub(1).map(older);
+    out.extend_from_slice(entry);
+    match next.and_then(|name| Some((state.get(identity, &name)?.to_vec(), name))) {
+        Some((entry, name)) => {
+            state.remove(identity, &name);
+            state.put(identity, NEWEST, &entry);
+        }
+        None => state.remove(identity, NEWEST),
+    }
+    Ok(true)
 }

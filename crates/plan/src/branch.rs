@@ -63,6 +63,7 @@ pub(crate) fn bind(rules: &Rules, source: &Arc<Table>, applying: &[&Transform]) 
         source: source.clone(),
         output,
         soft_deletes,
+        key_takes_null: false,
         declares_key: owner.is_some_and(|rule| rule.primary_keys.names().next().is_some() && !rule.keys_by_origin),
         recipe: if branches.iter().any(Branch::computes) { zoned(recipe, &rules.zone) } else { recipe },
         origins,

@@ -14,7 +14,8 @@ pub struct Circuit {
     /// The tables that come in, and the node that takes each.
     pub inputs: Vec<(TableId, usize)>,
     pub output: Arc<Table>,
-    /// The same for circuits whose state means the same.
+    pub has_updates: bool,
+    /// The same for circuits whose state means the same, and empty for those with none.
     pub recipe: String,
     pub ttl: Option<Duration>,
     /// Groups come out once, when all inputs have ended.

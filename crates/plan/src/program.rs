@@ -43,6 +43,8 @@ pub struct Program {
     pub output: Arc<Table>,
     pub body: Body,
     pub soft_deletes: bool,
+    /// No index enforces the key, so it may hold NULL.
+    pub key_takes_null: bool,
     /// The job names the key, so a merge needs no origin columns.
     pub(crate) declares_key: bool,
     pub(crate) recipe: String,

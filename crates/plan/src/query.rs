@@ -237,7 +237,7 @@ pub(crate) fn bind(queries: &[&Query], source: &Arc<Table>, fidelity: Fidelity) 
         .map(|origin| origin.filter(|_| !arms.iter().any(|arm| arm.appends)))
         .collect();
     let conversions = fit_to_sink(&mut output, fidelity);
-    output.key.iter().for_each(|&column| output.columns[column].nullable = queries[0].target.columns[column].nullable);
+
     let mut recipes: Vec<_> = queries.iter().map(|query| query.recipe_for(source)).collect();
     recipes.sort_unstable();
     // A query fills its target by position, so the same one means something else under other names.
@@ -247,6 +247,7 @@ pub(crate) fn bind(queries: &[&Query], source: &Arc<Table>, fidelity: Fidelity) 
         output: Arc::new(output),
         body: Body::Query(arms, conversions),
         soft_deletes: false,
+        key_takes_null: queries[0].target.key_columns().any(|column| column.nullable),
         declares_key: true,
         recipe: crate::program::zoned(crate::digest(&recipes.join(";")), &queries[0].scan.context.zone),
         origins,

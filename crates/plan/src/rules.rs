@@ -114,8 +114,12 @@ impl Rules {
 
     /// Whether some target takes every change as an insert.
     pub fn appends(&self) -> bool {
-        let appends = |statement: &Statement| matches!(&statement.work, Work::Query(query) if query.scan.appends);
-        matches!(&self.wiring, Wiring::Statements(statements) if statements.iter().any(appends))
+        self.queries().any(|query| query.scan.appends)
+    }
+
+    pub fn queries(&self) -> impl Iterator<Item = &Query> {
+        let statements = if let Wiring::Statements(statements) = &self.wiring { &statements[..] } else { &[] };
+        statements.iter().filter_map(|it| if let Work::Query(query) = &it.work { Some(query) } else { None })
     }
 
     /// What the user should know of how the rules meet the tables that there are.

@@ -13,8 +13,8 @@ use rowtide_core::{Error, Result};
 use rowtide_plan::Wiring;
 use serde::{Deserialize, Serialize};
 
-use crate::Flow;
 use crate::checkpoint::{Checkpoint, Store, json, unusable};
+use crate::{Flow, Junction, Memory};
 
 const FLOW_PREFIX: &str = "flow-";
 const LABEL: &str = "label";
@@ -31,6 +31,7 @@ struct Label {
     source: String,
     sink: String,
     targets: BTreeSet<String>,
+    recipes: BTreeSet<String>,
 }
 
 /// What one folder holds, and its name within the job's.
@@ -40,14 +41,28 @@ impl Label {
     fn of(flow: &Flow) -> Option<Self> {
         let Wiring::Statements(statements) = &flow.rules.wiring else { return None };
         let targets = statements.iter().map(|statement| statement.target.to_string()).collect();
-        Some(Self { kind: flow.kind.clone()?, source: flow.source.describe(), sink: flow.sink.describe(), targets })
+        let recipes = flow.rules.queries().map(|query| query.recipe.clone()).collect();
+        Some(Self {
+            kind: flow.kind.clone()?,
+            source: flow.source.describe(),
+            sink: flow.sink.describe(),
+            targets,
+            recipes,
+        })
     }
 
     /// `None` if they cannot be one flow. Addresses change in a failover, and targets in an edit.
-    fn likeness(&self, other: &Self) -> Option<(bool, usize, usize)> {
+    fn likeness(&self, other: &Self) -> Option<impl Ord + use<>> {
         let ends = usize::from(self.source == other.source) + usize::from(self.sink == other.sink);
         let shared = self.targets.intersection(&other.targets).count();
-        (self.kind == other.kind && (shared > 0 || ends == 2)).then_some((shared > 0, ends, shared))
+        let is_same = self.kind == other.kind && (shared > 0 || ends == 2);
+        // A statement that gains or loses its state reads from the start, and would write its rows again.
+        let is_remade = shared > 0 && self.sink == other.sink && self.has_state() != other.has_state();
+        (is_same || is_remade).then_some((is_same, shared > 0, ends, shared, self.recipes == other.recipes))
+    }
+
+    fn has_state(&self) -> bool {
+        self.kind.starts_with(Junction::KIND)
     }
 }
 
@@ -113,15 +128,31 @@ impl StateFolder {
             let Some(saved) = saved.or_else(|error| if is_fresh { Ok(None) } else { Err(error) })? else { continue };
             let likeness = |label: &Option<Label>| label.as_ref()?.likeness(&saved);
             pairs.extend(
-                labels.iter().enumerate().filter_map(|(flow, it)| Some((Reverse(likeness(it)?), flow, folder))),
+                labels
+                    .iter()
+                    .enumerate()
+                    .filter_map(|(flow, it)| Some((Reverse(likeness(it)?), flow, folder, saved.kind.clone()))),
             );
         }
         pairs.sort();
         let mut found = vec![None; flows.len()];
-        for (_, flow, folder) in pairs {
-            if found[flow].is_none() && !found.contains(&Some(folder)) {
-                found[flow] = Some(folder);
+        for (_, flow, folder, kind) in pairs {
+            if found[flow].is_some() || found.contains(&Some(folder)) {
+                continue;
             }
+            let Flow { kind: ours, fresh, memory, sink, .. } = &flows[flow];
+            if ours.as_ref() != Some(&kind) && !fresh && *memory == Memory::Lasting {
+                let cause = format!(
+                    "a statement into {} has gained or lost a lookup join or a GROUP BY, and would write its rows again",
+                    sink.describe()
+                );
+                let remedy = format!(
+                    "empty its target and run the job with --fresh; if it is another statement, remove {}",
+                    self.0.join(folder).display()
+                );
+                return Err(Error::lasting(cause).remedy(remedy));
+            }
+            found[flow] = Some(folder).filter(|_| ours.as_ref() == Some(&kind) || *fresh);
         }
         let mut unused =
             (1..).map(|n| PathBuf::from(format!("{FLOW_PREFIX}{n}"))).filter(|name| !folders.contains(name));
@@ -209,6 +240,9 @@ impl StateFolder {
 
     /// Puts a savepoint in the place of all saved state.
     pub async fn restore(&self, savepoint: &Self) -> Result<()> {
+        if savepoint.0.canonicalize().ok() == self.0.canonicalize().ok() {
+            return Ok(());
+        }
         let saved = savepoint.load().await?;
         for folder in self.flow_folders()? {
             fs::remove_dir_all(self.0.join(folder)).map_err(|error| self.failed(error))?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rowtide_core::source::Changes;
 use rowtide_core::table::METADATA_PREFIX;
-use rowtide_core::{Column, DataType, Result, Table, TableId};
+use rowtide_core::{Column, DataType, Error, Result, Table, TableId};
 use rowtide_expr::Expr;
 use rowtide_plan::{Aggregation, Circuit, Field, Node, Operator, Query, Recall, Scan, Step, Trace, digest};
 
@@ -65,6 +65,11 @@ impl Session<'_> {
                 key.iter().for_each(|&column| table.columns[column].nullable = false);
             }
             table.key.clone_from(&key);
+            if key.is_empty() && self.settings.state_ttl.is_some() {
+                let error =
+                    Error::job("a row that `table.exec.state.ttl` has made the job forget would stay here twice");
+                return Err(error.remedy("give the table a PRIMARY KEY, or remove that setting").at(sink.span.clone()));
+            }
         }
         let is_kept = key.is_empty() || !(sink.is_database() || sink.connector.value == "upsert-kafka");
         Ok(if is_kept || rows.is_unique_by(&key) { rows } else { rows.latest_by(&key) })
@@ -92,21 +97,20 @@ impl Session<'_> {
 
         let column = |(at, ty): (usize, &DataType)| Column::new(at.to_string(), ty.clone(), true);
         let key = if has_updates { sink.table.key.clone() } else { Vec::new() };
-        let mut output = Table::new(TableId::unqualified(""), types.iter().enumerate().map(column).collect(), key);
+        let id = TableId::unqualified(format!("{CONNECTOR} {recipe:.8}"));
         let mut circuit = Circuit {
             nodes,
             inputs: inputs.iter().map(|(_, query, node)| (query.target.id.clone(), *node)).collect(),
-            output: Arc::new(output.clone()),
-            recipe,
+            output: Arc::new(Table::new(id, types.iter().enumerate().map(column).collect(), key)),
+            has_updates,
+            recipe: String::new(),
             ttl: self.settings.state_ttl,
             is_batch: self.settings.batch,
         };
-        // With no state, only the tables that are read have to stay as they were.
-        let tables: Vec<_> = circuit.inputs.iter().map(|(table, _)| table.to_string()).collect();
-        let state = if circuit.has_state() { &circuit.recipe[..] } else { "" };
-        circuit.recipe = digest(&format!("{state} {tables:?} {}", circuit.is_batch));
-        output.id.name = format!("{CONNECTOR} {:.8}", circuit.recipe);
-        circuit.output = Arc::new(output);
+        if circuit.has_state() {
+            let kinds: Vec<_> = circuit.nodes.iter().map(|node| kind(&node.operator)).collect();
+            circuit.recipe = digest(&format!("{recipe} {kinds:?} {}", circuit.is_batch));
+        }
 
         let field = |column: &Column| (Field::Column(column.name.clone()), column.ty.clone(), None);
         let fields = circuit.output.columns.iter().map(field).collect();
@@ -114,8 +118,19 @@ impl Session<'_> {
         let mut source = Endpoint { table: circuit.output.clone(), options: Default::default(), ..sink.clone() };
         (source.connector.value, source.in_catalog) = (CONNECTOR.into(), None);
         let inputs = inputs.into_iter().map(|(source, query, _)| (source, query)).collect();
-        let stateful = Stateful { circuit: Arc::new(circuit), inputs, dimensions, has_updates };
-        Ok((stateful, Relation::scan(source, scan, vec![String::new(); types.len()])))
+        let stateful = Stateful { circuit: Arc::new(circuit), inputs, dimensions };
+        let mut output = Relation::scan(source, scan, vec![String::new(); types.len()]);
+        output.strands.iter_mut().for_each(|strand| strand.recipe.clone_from(&recipe));
+        Ok((stateful, output))
+    }
+}
+
+/// What an operator's state depends on, beside the query's text.
+fn kind(operator: &Operator) -> String {
+    match operator {
+        Operator::Steps(_) => String::new(),
+        Operator::Recall(Recall { identity, replaces, .. }, _) => format!("{identity:?} {replaces}"),
+        Operator::Aggregate(aggregation) => aggregation.retracts.to_string(),
     }
 }
 

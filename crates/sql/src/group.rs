@@ -173,7 +173,9 @@ impl Scope for Grouper<'_> {
             return Some(self.call(part, aggregate).map_err(placed));
         }
         // A function may need a literal as such, though it is a key too.
-        let key = self.key(part).filter(|&key| !self.values[key].is_constant())?;
+        let is_fixed =
+            |&key: &usize| self.values[key].is_constant() && self.aggregation.sets.iter().all(|set| set[key]);
+        let key = self.key(part).filter(|key| !is_fixed(key))?;
         Some(Ok(Expr::input(key, self.aggregation.keys[key].clone())))
     }
 }

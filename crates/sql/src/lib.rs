@@ -59,7 +59,6 @@ pub struct Stateful {
     /// The tables that it reads, each with the query that brings its rows in.
     pub inputs: Vec<(Endpoint, Query)>,
     pub dimensions: Vec<Dimension>,
-    pub has_updates: bool,
 }
 
 /// A table that rows are looked up in, by some of its stored columns and for some.

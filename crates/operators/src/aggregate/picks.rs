@@ -7,7 +7,7 @@ use arrow_array::{ArrayRef, StringArray, new_null_array};
 use arrow_row::RowConverter;
 use rowtide_core::{Result, key};
 use rowtide_plan::{Call, Function};
-use rowtide_state::Keyed;
+use rowtide_state::{Keyed, read};
 use serde::{Deserialize, Serialize};
 
 use super::accumulator::{Aggregate, Input, Shelf};
@@ -22,9 +22,12 @@ pub struct Kept {
 /// A group's values in the order in which they came.
 struct Sequence {
     by_arrival: Shelf,
-    /// The arrivals of each value, by its checksum, which is all that has to be kept twice.
+    /// The first and the last arrival of each value.
     by_value: Shelf,
 }
+
+/// An entry by arrival starts with the next arrival of an equal value.
+type Arrival = [u8; 8];
 
 impl Sequence {
     fn new(call: usize) -> Self {
@@ -32,26 +35,36 @@ impl Sequence {
     }
 
     /// As in Flink, of equal values the oldest leaves.
-    fn change(&self, kept: &mut Kept, key: &[u8], value: &[u8], sign: i8, state: &mut Keyed) {
-        let mut index = self.by_value.name(&crc32fast::hash(value).to_be_bytes());
-        if sign > 0 {
-            let arrival = kept.arrivals.to_be_bytes();
-            kept.arrivals += 1;
-            index.extend_from_slice(&arrival);
-            state.put(key, &self.by_arrival.name(&arrival), value);
-            return state.put(key, &index, &[]);
+    fn change(&self, kept: &mut Kept, key: &[u8], value: &[u8], sign: i8, state: &mut Keyed) -> Result<()> {
+        let name = self.by_value.name(value);
+        let ends: Option<[Arrival; 2]> = state.get(key, &name).as_mut().map(read).transpose()?;
+        match ends {
+            _ if sign > 0 => {
+                let arrival = kept.arrivals.to_be_bytes();
+                kept.arrivals += 1;
+                let [first, last] = ends.unwrap_or([arrival; 2]);
+                let entry = [&arrival, value].concat();
+                [last, arrival].iter().for_each(|at| state.put(key, &self.by_arrival.name(at), &entry));
+                state.put(key, &name, [first, arrival].as_flattened());
+            }
+            Some([first, last]) => {
+                let oldest = self.by_arrival.name(&first);
+                let next: Arrival = read(&mut state.get(key, &oldest).unwrap_or_default())?;
+                state.remove(key, &oldest);
+                if first == last {
+                    state.remove(key, &name)
+                } else {
+                    state.put(key, &name, [next, last].as_flattened())
+                }
+            }
+            None => {}
         }
-        let is_equal = |arrival: &&[u8]| state.get(key, &self.by_arrival.name(arrival)) == Some(value);
-        let arrival = state.entries(key, &index, false).map(|(arrival, _)| arrival).find(is_equal).map(<[u8]>::to_vec);
-        if let Some(arrival) = arrival {
-            index.extend_from_slice(&arrival);
-            state.remove(key, &self.by_arrival.name(&arrival));
-            state.remove(key, &index);
-        }
+        Ok(())
     }
 
     fn values<'a>(&self, key: &[u8], state: &'a Keyed, backwards: bool) -> impl Iterator<Item = &'a [u8]> {
-        state.entries(key, &self.by_arrival.name(&[]), backwards).map(|(_, value)| value)
+        let entries = state.entries(key, &self.by_arrival.name(&[]), backwards);
+        entries.filter_map(|(_, entry)| entry.get(size_of::<Arrival>()..))
     }
 }
 
@@ -87,7 +100,7 @@ impl Aggregate for Pick {
                 (Function::Min | Function::Max, _) if self.retracts => {
                     self.counts.count(state, key, value, change.sign)?;
                 }
-                _ if self.retracts => self.sequence.change(kept, key, value, change.sign, state),
+                _ if self.retracts => self.sequence.change(kept, key, value, change.sign, state)?,
                 (Function::Min, Some(least)) if least <= value => {}
                 (Function::Max, Some(greatest)) if greatest >= value => {}
                 (Function::First, Some(_)) => {}
@@ -139,7 +152,7 @@ impl Aggregate for List {
             let (kept, row) = (&mut kept[change.slot as usize], change.row as usize);
             let (key, value) = (input.keys.row(row).data(), texts.value(row).as_bytes());
             match &self.sequence {
-                Some(sequence) => sequence.change(kept, key, value, change.sign, state),
+                Some(sequence) => sequence.change(kept, key, value, change.sign, state)?,
                 None => self.append(kept, value),
             }
         }

@@ -67,7 +67,8 @@ impl Intake {
     }
 
     pub fn query(stateful: Stateful, sink: &Endpoint, settings: &Settings, findings: &mut Findings) -> Option<Self> {
-        let Stateful { circuit, inputs: tables, dimensions, has_updates } = stateful;
+        let Stateful { circuit, inputs: tables, dimensions } = stateful;
+        let has_updates = circuit.has_updates;
         let (mut inputs, known) = (Vec::<Self>::new(), findings.problems.len());
         for (table, query) in tables {
             let Some(input) = Self::table(&table, None, settings, findings) else { continue };
@@ -85,7 +86,8 @@ impl Intake {
         let longest_delay = bounds.into_iter().flatten().min().unwrap_or(LONGEST_DELAY);
         let (name, signature) = (format!("the query for {}", sink.table.id), format!("{:p}", Arc::as_ptr(&circuit)));
         let maker = Maker::Query(Query { name, circuit, inputs, dimensions, longest_delay });
-        let intake = Self { signature, kind: "query".into(), has_updates, statements: Vec::new(), tables: None, maker };
+        let intake =
+            Self { signature, kind: Junction::KIND.into(), has_updates, statements: Vec::new(), tables: None, maker };
         (findings.problems.len() == known).then_some(intake)
     }
 

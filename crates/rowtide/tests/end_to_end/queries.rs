@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use libtest_mimic::Trial;
-use rowtide_testkit::{Database, Job, Sqlite};
+use rowtide_testkit::{Database, Job, Run, Sqlite};
 use serde_json::{Value, json};
 
 use crate::chaos::seed;
-use crate::rig::{BINARY, assert_fails};
+use crate::rig::{BINARY, assert_fails, lines};
 
-crate::trials![random_changelogs_end_as_a_recomputation for [false, true], state_is_forgotten_when_its_time_is_up];
+crate::trials![random_changelogs_end_as_a_recomputation for [false, true], state_is_forgotten_when_its_time_is_up, edits_keep_or_refuse_state, starting_over_leaves_one_row_for_each_group];
 
 /// The others have to be refused.
 const RUN: &[&str] = &["filter-", "project-", "view-", "union-all", "unnest", "group-", "select-distinct"];
@@ -83,6 +83,16 @@ const QUERIES: &[(&str, &str, Option<&str>)] = &[
         "label STRING, a INT",
         "SELECT d.label, SUM(t.n) FROM t LEFT JOIN d FOR SYSTEM_TIME AS OF t.p ON t.g = d.g AND d.label <> t.s GROUP BY d.label",
         Some("SELECT d.label, SUM(t.n) FROM t LEFT JOIN d ON t.g = d.g AND d.label <> t.s GROUP BY d.label"),
+    ),
+    (
+        "a BIGINT",
+        "SELECT COUNT(*) FROM t JOIN d FOR SYSTEM_TIME AS OF t.p ON t.g = d.g",
+        Some("SELECT COUNT(*) FROM t JOIN d ON t.g = d.g HAVING COUNT(*) > 0"),
+    ),
+    (
+        "g INT, a STRING, b INT",
+        "SELECT g, LAST_VALUE(s), CHAR_LENGTH(LISTAGG(s)) FROM t GROUP BY g, s HAVING s = 'a'",
+        Some("SELECT g, s, LENGTH(GROUP_CONCAT(s)) FROM t GROUP BY g, s HAVING s = 'a'"),
     ),
     (
         "id INT PRIMARY KEY, label STRING",
@@ -163,10 +173,8 @@ fn random_changelogs_end_as_a_recomputation(repeat: bool) {
     assert_eq!(difference(), None);
 }
 
-fn sorted_rows(database: &Sqlite, query: &str) -> Vec<Vec<Option<String>>> {
-    let mut rows = database.rows(query);
-    rows.sort();
-    rows
+fn sorted_rows(database: &Sqlite, query: &str) -> Vec<String> {
+    lines(database.rows(query))
 }
 
 fn state_is_forgotten_when_its_time_is_up() {
@@ -183,4 +191,62 @@ fn state_is_forgotten_when_its_time_is_up() {
         run.expect_exit(0);
         assert_eq!(run.stdout(), printed);
     }
+}
+
+/// A job over the file of changes `s`, the dimension `d`, and targets in SQLite that have no index.
+struct Edited(Job, Sqlite);
+
+impl Edited {
+    fn new() -> Self {
+        let job = Job::empty(BINARY);
+        let database = Sqlite::at(job.path("a.db"));
+        database.run("CREATE TABLE d (k INT); INSERT INTO d VALUES (1), (2); CREATE TABLE o (k INT, v INT)");
+        job.write("s.json", "{\"k\": 1, \"v\": 5}\n{\"k\": 2, \"v\": 6}");
+        Self(job, database)
+    }
+
+    fn run(&self, statements: &str, flags: &[&str]) -> Run {
+        let tables = "CREATE TABLE s (k INT, v INT, p AS PROCTIME()) WITH ('connector' = 'filesystem', 'path' = 's.json', 'format' = 'json');
+            CREATE TABLE d (k INT) WITH ('connector' = 'jdbc', 'url' = 'jdbc:sqlite:a.db', 'table-name' = 'd');
+            CREATE TABLE o (v INT) WITH ('table-name' = 'o') LIKE d (OVERWRITING OPTIONS);
+            CREATE VIEW j AS SELECT s.k, v FROM s JOIN d FOR SYSTEM_TIME AS OF p ON s.k = d.k;";
+        self.0.write("job.sql", &format!("{tables} {statements}"));
+        self.0.spawn(&[&["run", "job.sql"], flags].concat())
+    }
+
+    #[track_caller]
+    fn gives(&self, statements: &str, flags: &[&str], rows: &[&str]) {
+        self.run(statements, flags).expect_exit(0);
+        assert_eq!(lines(self.1.rows("SELECT * FROM o")), rows);
+    }
+}
+
+fn edits_keep_or_refuse_state() {
+    let [a, b] = [1, 2].map(|k| format!("INSERT INTO o SELECT * FROM j WHERE k = {k};"));
+    let job = Edited::new();
+    job.gives(&a, &[], &["1|5"]);
+    job.gives(&format!("{b} {a}"), &[], &["1|5", "2|6"]);
+    job.gives(&format!("{a} {b}"), &["-s", ".rowtide/job"], &["1|5", "2|6"]);
+    assert_fails(&mut job.run("INSERT INTO o SELECT k, v * 2 FROM j", &[]), 1, &["an earlier run has read"]);
+    assert_fails(&mut job.run("INSERT INTO o SELECT k, v FROM s", &[]), 1, &["gained or lost a lookup join"]);
+
+    let job = Edited::new();
+    let sum = |hint| format!("INSERT INTO o SELECT k, SUM(v) FROM (TABLE s UNION ALL TABLE s {hint}) GROUP BY k");
+    job.gives(&sum(""), &[], &["1|10", "2|12"]);
+    job.gives(&sum("").to_lowercase(), &[], &["1|10", "2|12"]);
+    let hinted = sum("/*+ OPTIONS('json.ignore-parse-errors' = 'true') */");
+    assert_fails(&mut job.run(&hinted, &[]), 1, &["how it reads its tables"]);
+    job.gives(&hinted, &["--fresh"], &["1|10", "2|12"]);
+}
+
+fn starting_over_leaves_one_row_for_each_group() {
+    for (query, rows) in [("k, SUM(v) FROM s GROUP BY k", &["1|5", "2|6"][..]), ("MAX(k), SUM(v) FROM s", &["2|11"])] {
+        let job = Edited::new();
+        for flags in [&[][..], &["--fresh"], &[]] {
+            job.gives(&format!("INSERT INTO o SELECT {query}"), flags, rows);
+        }
+    }
+    let job = Edited::new();
+    let mut run = job.run("INSERT INTO o SELECT 1, SUM(v) FROM s", &["-Dtable.exec.state.ttl=1h"]);
+    assert_fails(&mut run, 2, &["would stay here twice"]);
 }

@@ -102,11 +102,11 @@ impl Manifest {
 
 impl Journal {
     /// Reads all but the state, and writes nothing.
-    pub async fn find(resume: Option<&Resume>, circuit: &Circuit) -> Result<Self> {
+    pub async fn find(resume: Option<&Resume>, recipe: String, output: &Table) -> Result<Self> {
         let author = uuid::Uuid::new_v4().simple().to_string();
-        let shape = digest(&format!("{:?}", circuit.output.columns.iter().map(|it| &it.ty).collect::<Vec<_>>()));
+        let shape = digest(&format!("{:?}", output.columns.iter().map(|it| &it.ty).collect::<Vec<_>>()));
         let (origin, delivered) = resume.and_then(|resume| place(&resume.from)).unwrap_or((&author, 0));
-        let new = Manifest { recipe: circuit.recipe.clone(), authors: vec![(origin.into(), 0)], ..Manifest::default() };
+        let new = Manifest { recipe, authors: vec![(origin.into(), 0)], ..Manifest::default() };
         let mut journal =
             Self { manifest: Manifest { shape, ..new }, delivered, author: author.clone(), ..Self::default() };
         let folder = resume.map(|resume| resume.folder.join(FOLDER)).filter(|folder| folder.exists());
@@ -127,8 +127,11 @@ impl Journal {
         if delivered < saved.output.start {
             return Err(Error::lasting("the target has lost rows that were committed to it").remedy(FRESH));
         }
-        if saved.recipe != circuit.recipe || (saved.shape != journal.manifest.shape && delivered < saved.output.end) {
-            let error = Error::lasting("the query is not the one that its saved state was made for");
+        if saved.recipe != journal.manifest.recipe
+            || (saved.shape != journal.manifest.shape && delivered < saved.output.end)
+        {
+            let error =
+                Error::lasting("the query, or how it reads its tables, is not what its saved state was made for");
             return Err(error.remedy(format!("undo the edit, or {FRESH}")));
         }
         for input in &saved.inputs {

@@ -21,7 +21,7 @@ use rowtide_core::error::Findings;
 use rowtide_core::progress::{Position, SourceState};
 use rowtide_core::source::{Opened, Resume, Source, Survey};
 use rowtide_core::{Error, Result, Table, TableId};
-use rowtide_plan::{Circuit, Rules};
+use rowtide_plan::{Circuit, Rules, digest};
 
 use self::hub::Hub;
 use self::journal::Journal;
@@ -50,6 +50,9 @@ pub struct Junction {
 }
 
 impl Junction {
+    /// How the kind of a flow starts whose source it is.
+    pub const KIND: &str = "query";
+
     /// `name` is for messages. Changes are gathered for at most `longest_delay` while more keep coming.
     pub fn new(
         name: String,
@@ -67,7 +70,20 @@ impl Junction {
         (Flow { source, sink, rules, state_folder, kind: None, fresh: false, memory: crate::Memory::Lasting }, port)
     }
 
-    /// The output has every row that the target should have only if the inputs do.
+    /// Whether the output has every row that the target should have.
+    fn mirrors(&self, inputs: &[&Survey]) -> bool {
+        let is_whole = self.circuit.has_state() || self.is_bounded();
+        is_whole && inputs.iter().all(|survey| survey.copies) && !self.inputs.iter().any(|input| input.rules.appends())
+    }
+
+    async fn journal(&self, resume: Option<&Resume>) -> Result<Journal> {
+        // Each input has one position for all of its tables.
+        let tables = |input: &Input| input.rules.queries().map(|query| query.target.id.to_string()).collect();
+        let inputs: Vec<Vec<_>> = self.inputs.iter().map(tables).collect();
+        Journal::find(resume, digest(&format!("{} {inputs:?}", self.circuit.recipe)), &self.circuit.output).await
+    }
+
+    /// The output counts as a copy too where new results could not replace old ones, for want of a key.
     fn survey(&self, inputs: &[&Survey], findings: &mut Findings) -> Survey {
         for table in inputs.iter().flat_map(|survey| &survey.tables).filter(|_| self.circuit.has_state()) {
             findings.problems.extend(table.foreign_keys.first().map(|key| {
@@ -81,7 +97,7 @@ impl Junction {
         Survey {
             server: inputs.first().map(|survey| survey.server.clone()).unwrap_or_default(),
             tables: vec![self.circuit.output.clone()],
-            copies: inputs.iter().all(|survey| survey.copies),
+            copies: self.mirrors(inputs) || (self.circuit.has_updates && self.circuit.output.key.is_empty()),
         }
     }
 }
@@ -114,7 +130,7 @@ impl Source for Junction {
     }
 
     async fn check(&self, resume: Option<Resume>, findings: &mut Findings) -> Result<Survey> {
-        let journal = findings.note(Journal::find(resume.as_ref(), &self.circuit).await).unwrap_or_default();
+        let journal = findings.note(self.journal(resume.as_ref()).await).unwrap_or_default();
         let (hub, mut surveys) = (Arc::new(Hub::new(self.inputs.len())), Vec::new());
         for number in 0..self.inputs.len() {
             let (flow, _) = self.flow(&hub, number);
@@ -133,7 +149,7 @@ impl Source for Junction {
 
     async fn open(&self, resume: Option<Resume>, findings: &mut Findings) -> Result<Option<Opened>> {
         let tenure = self.tenure.clone().lock_owned().await;
-        let (journal, known) = (Journal::find(resume.as_ref(), &self.circuit).await?, findings.problems.len());
+        let (journal, known) = (self.journal(resume.as_ref()).await?, findings.problems.len());
         for dimension in &self.dimensions {
             dimension.check(findings).await.map_err(|error| error.within(dimension.describe()))?;
         }
@@ -143,8 +159,8 @@ impl Source for Junction {
             let mut context = Context::new(Arc::new(flow), Keeper::Junction(port), journal.checkpoint(number), None);
             inputs.extend(context.prepare(findings).await?.map(|ready| (context, ready)));
         }
-        let survey = self.survey(&inputs.iter().map(|(_, ready)| ready.survey()).collect::<Vec<_>>(), findings);
-        let mirrors = survey.copies && !self.inputs.iter().any(|input| input.rules.appends());
+        let surveys: Vec<_> = inputs.iter().map(|(_, ready)| ready.survey()).collect();
+        let (survey, mirrors) = (self.survey(&surveys, findings), self.mirrors(&surveys));
         Ok((findings.problems.len() == known).then(|| Opened {
             survey,
             position: journal.delivered(),

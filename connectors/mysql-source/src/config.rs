@@ -56,7 +56,7 @@ pub struct Config {
     pub selections: Vec<Selection>,
     /// The selections are those of SQL statements, rather than of the option `tables`.
     pub is_sql: bool,
-    pub server_id: u32,
+    pub server_id: Option<u32>,
     pub time_zone: Option<TimeZone>,
     pub startup: Startup,
     /// By default, chunks are sized in bytes.
@@ -120,7 +120,7 @@ impl Config {
             launch_retries: launch_retries.unwrap_or(3),
             selections: selections?,
             is_sql,
-            server_id: server_id.unwrap_or_else(any_server_id),
+            server_id,
             time_zone,
             startup: startup?,
             chunk_rows,

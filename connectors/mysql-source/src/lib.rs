@@ -29,7 +29,7 @@ use rowtide_core::source::{Opened, ReadContext, Reader, Resume, Source, Survey};
 use rowtide_core::{Result, Table, TableId};
 
 pub use crate::binlog::Relay;
-use crate::binlog::{Log, Start};
+use crate::binlog::{Log, Seat, Start, Ticket};
 use crate::config::{Config, Startup};
 use crate::decode::Shape;
 use crate::follow::Hindsight;
@@ -43,7 +43,7 @@ const START_OVER: &str = "run the job with --fresh to copy its tables again";
 pub struct MySqlSource {
     config: Arc<Config>,
     hindsight: Hindsight,
-    relay: Option<Relay>,
+    seat: Option<Seat>,
 }
 
 impl MySqlSource {
@@ -57,11 +57,11 @@ impl MySqlSource {
         let mut options = options.reader("the mysql source", findings);
         let config = Config::read(&mut options, selections, sink);
         options.finish();
-        Some(Self { config: Arc::new(config?), hindsight: Hindsight::default(), relay: None })
+        Some(Self { config: Arc::new(config?), hindsight: Hindsight::default(), seat: None })
     }
 
     pub fn sharing(self, relay: Option<Relay>) -> Self {
-        Self { relay, ..self }
+        Self { seat: relay.as_ref().map(Relay::seat), ..self }
     }
 
     /// The tables that match today.
@@ -124,7 +124,8 @@ impl Source for MySqlSource {
 
     async fn check(&self, resume: Option<Resume>, findings: &mut Findings) -> Result<Survey> {
         let (server, captured, has_binlog) = self.reach(resume.is_none(), findings).await?;
-        if has_binlog {
+        // Flows that share one connection do not each try another.
+        if has_binlog && !(self.seat.is_some() && server.grants_binlog().await) {
             findings.note(Log::open(&server, Start::Seen(&server.now().await?), None).await);
         }
         let mut history = match resume.filter(|_| has_binlog) {
@@ -154,6 +155,7 @@ impl Source for MySqlSource {
     }
 
     async fn open(&self, resume: Option<Resume>, findings: &mut Findings) -> Result<Option<Opened>> {
+        let ticket = self.seat.as_ref().map(Seat::ticket);
         let (server, captured, _) = self.reach(resume.is_none(), findings).await?;
         if !findings.problems.is_empty() {
             return Ok(None);
@@ -162,19 +164,17 @@ impl Source for MySqlSource {
             Some(resume) => start::resume(&server, resume, &captured, findings).await?,
             None => start::first(&server).await?,
         };
-        // The shared connection may be the one that an earlier attempt opened under the job's id.
-        let is_taken = self.relay.as_ref().is_some_and(Relay::is_pumping);
-        let server_id = if is_taken { config::any_server_id() } else { self.config.server_id };
-        let mut log = Log::open(&server, beginning.start(), Some(server_id)).await?;
-        if let Some(relay) = &self.relay {
-            log.share(relay).await?;
-        }
+        let server_id = self.config.server_id.unwrap_or_else(config::any_server_id);
+        let access = match ticket {
+            Some(ticket) => Access::Shared(ticket),
+            None => Access::Own(Box::new(Log::open(&server, beginning.start(), Some(server_id)).await?)),
+        };
         let history = &beginning.history;
         Ok(Some(Opened {
             survey: self.survey(&server, history, findings),
             position: beginning.place.position(),
             state: history.snapshot(),
-            reader: Box::new(MySqlReader { server, log, beginning, hindsight: self.hindsight.clone() }),
+            reader: Box::new(MySqlReader { server, access, beginning, hindsight: self.hindsight.clone() }),
         }))
     }
 }
@@ -184,9 +184,15 @@ async fn shapes(server: &Server, is_wanted: impl Fn(&TableId) -> bool) -> Result
     Ok(server.definitions(&existing).await?.tables().map(|def| Arc::new(Shape::table(def, server))).collect())
 }
 
+enum Access {
+    Own(Box<Log>),
+    /// Flows get ready one at a time, so the others can be waited for only once this one runs.
+    Shared(Ticket),
+}
+
 struct MySqlReader {
     server: Arc<Server>,
-    log: Log,
+    access: Access,
     beginning: Beginning,
     hindsight: Hindsight,
 }
@@ -194,7 +200,17 @@ struct MySqlReader {
 #[async_trait]
 impl Reader for MySqlReader {
     async fn run(self: Box<Self>, context: ReadContext) -> Result<()> {
-        let Self { server, log, beginning, hindsight } = *self;
-        follow::run(server, log, beginning.history, beginning.place.skip, hindsight, context).await
+        let Self { server, access, beginning, hindsight } = *self;
+        let (log, mut ticket) = match access {
+            Access::Own(log) => (*log, None),
+            Access::Shared(ticket) => {
+                let share = Log::share(&server, beginning.start(), &ticket.seat, &context.spill_folder);
+                let Some(log) = context.stop.run_until_cancelled(share).await else { return Ok(()) };
+                (log?, Some(ticket))
+            }
+        };
+        follow::run(server, log, beginning.history, beginning.place.skip, hindsight, context).await?;
+        ticket.iter_mut().for_each(|ticket| ticket.is_last = true);
+        Ok(())
     }
 }

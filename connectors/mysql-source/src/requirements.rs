@@ -30,11 +30,8 @@ impl Server {
                 );
             }
         }
-        if self.variable("server_id") == Some(self.config.server_id.to_string().as_str()) {
-            problem(
-                format!("server-id {} is the server's own", self.config.server_id),
-                "choose another `server-id`".into(),
-            );
+        if let Some(id) = self.config.server_id.filter(|id| self.variable("server_id") == Some(&id.to_string())) {
+            problem(format!("server-id {id} is the server's own"), "choose another `server-id`".into());
         }
         let status = match self.query(self.status_sql()).await {
             Err(error) if error.fault == Fault::Lasting => {
@@ -80,6 +77,15 @@ impl Server {
         }
         self.check_time_zone(findings).await?;
         Ok(true)
+    }
+
+    /// Whether the account's grants plainly let it read the binlog. If not, it may still have the right.
+    pub async fn grants_binlog(&self) -> bool {
+        let allows = |grant: String| {
+            let rights = grant.split_once(" ON *.* TO ").and_then(|(rights, _)| rights.strip_prefix("GRANT "));
+            rights.is_some_and(|all| all.split(", ").any(|one| ["REPLICATION SLAVE", "ALL PRIVILEGES"].contains(&one)))
+        };
+        self.query("SHOW GRANTS").await.is_ok_and(|grants| grants.iter().map(|row| row.text(0)).any(allows))
     }
 
     async fn check_time_zone(&self, findings: &mut Findings) -> Result<()> {

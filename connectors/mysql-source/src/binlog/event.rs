@@ -32,6 +32,10 @@ pub mod kind {
     pub const MARIADB_GTID_LIST: u8 = 163;
     pub const MARIADB_QUERY_COMPRESSED: u8 = 165;
 
+    pub fn is_opening(kind: u8) -> bool {
+        matches!(kind, GTID | ANONYMOUS_GTID | GTID_TAGGED | MARIADB_GTID)
+    }
+
     /// Write, update and delete in their first and second forms, plain and as MariaDB compresses them.
     pub fn is_rows(kind: u8) -> bool {
         matches!(kind, 23..=25 | 30..=32 | PARTIAL_UPDATE_ROWS | 166..=171)

@@ -73,6 +73,30 @@ impl GtidSet {
             && other.domains.iter().all(|(domain, last)| self.has_reached(*domain, last.1))
     }
 
+    /// Readies the set for [`Self::passes_over`] in a log that starts after the transactions of `first`.
+    pub fn after(mut self, first: &Self) -> Self {
+        self.domains.retain(|domain, last| first.domains.get(domain) != Some(last));
+        self
+    }
+
+    /// Whether a server that is asked for its log from this set leaves the next transaction out. MariaDB does so in
+    /// each domain until it meets the set's last transaction there, whatever numbers come before that.
+    pub fn passes_over(&mut self, gtid: &Gtid) -> bool {
+        let &Gtid::MariaDb { domain, server, number } = gtid else { return self.contains(gtid) };
+        match self.domains.get(&domain) {
+            Some(&(last_server, last)) if server == last_server && number >= last => {
+                self.domains.remove(&domain);
+                number == last
+            }
+            last => last.is_some(),
+        }
+    }
+
+    /// Whether [`Self::passes_over`] has yet to meet the last transaction of some domain.
+    pub fn awaits_last(&self) -> bool {
+        !self.domains.is_empty()
+    }
+
     /// MySQL's binary form. Servers that know tags have a second one, which is used only when there is a tag.
     pub fn encode(&self) -> Vec<u8> {
         let tagged = self.ranges.keys().any(|origin| origin.1.is_some());
@@ -209,6 +233,15 @@ mod tests {
         assert!(!saved.contains(&gtid) && !saved.covers(&set("1-50")) && saved.covers(&set("3-40:45")));
         saved.insert(&gtid);
         assert_eq!(saved, set("1-50"));
+    }
+
+    #[test]
+    fn a_domain_is_passed_over_up_to_its_last_transaction() {
+        let mut set = "0-1-5,1-1-9".parse::<GtidSet>().unwrap().after(&"0-1-2,1-1-9".parse().unwrap());
+        let log = [(0, 2, 70), (1, 1, 10), (0, 1, 5), (0, 2, 3)];
+        let passed = log.map(|(domain, server, number)| set.passes_over(&Gtid::MariaDb { domain, server, number }));
+        assert_eq!(passed, [true, false, true, false]);
+        assert!(!set.awaits_last());
     }
 
     #[test]

@@ -1,17 +1,21 @@
 //! A binlog connection, read as transactions.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use rowtide_core::{Error, Fault, Result};
 use rowtide_mysql_catalog::Xid;
-use rowtide_mysql_client::{self as client, BinlogRequest, Connection, Malformed, Reader};
+use rowtide_mysql_client::{Malformed, Reader};
 
 use super::cursor::{Cursor, Mark};
+use super::dump::{self, Dump, Request, Start};
 use super::event::{self, Header, Opening, Payload, Query, kind};
 use super::gtid::GtidSet;
 use super::point::{Offset, Point, Stamp};
-use super::relay::{Relay, Tap, Turn};
+use super::pump::Tap;
+use super::relay::{Boarded, Seat};
+use crate::config::any_server_id;
 use crate::server::Server;
 
 pub enum Item<'a> {
@@ -42,27 +46,19 @@ pub struct Transaction {
     /// The events that came before this one, from `BEGIN` on.
     pub events: u64,
     several_statements: bool,
-}
-
-#[derive(Clone, Copy)]
-pub enum Start<'a> {
-    /// At the head of a file.
-    File(&'a str),
-    /// At a place that was seen on this very server a moment ago, so its offset can be trusted.
-    Seen(&'a Point),
-    /// At a place from storage: by GTID where it has one.
-    Saved(&'a Point),
+    /// It lies before the log's start, and came only for another flow's sake.
+    is_passed_over: bool,
 }
 
 enum Feed {
-    Own(Box<Connection>),
+    Own(Box<Dump>),
     Relayed(Tap),
 }
 
 pub struct Log {
     feed: Feed,
     /// And the place from which on the server leaves out no transaction, whatever the log was opened at.
-    relay: Option<(Relay, Offset)>,
+    seat: Option<(Seat, Offset)>,
     payload: Option<Payload>,
     inflated: Vec<u8>,
     state: State,
@@ -70,14 +66,14 @@ pub struct Log {
 
 struct State {
     server: Arc<Server>,
-    server_id: u32,
     point: Point,
     cursor: Cursor,
     /// Events that end here or before were not asked for.
     wanted_from: Offset,
+    /// Nor were these transactions, which all start before this place. A connection of its own would leave them out.
+    unwanted: Option<(GtidSet, Offset)>,
     /// Events up to here were read on an earlier connection.
     had: Mark,
-
     /// The GTIDs before the start are to be learnt from the head of its file.
     learn_gtids: bool,
     transaction: Option<Transaction>,
@@ -88,58 +84,29 @@ struct State {
 impl Log {
     /// With no `server_id` the log ends at its newest event, and disturbs no other reader.
     pub async fn open(server: &Arc<Server>, start: Start<'_>, server_id: Option<u32>) -> Result<Self> {
-        let mut point = match start {
-            Start::File(file) => {
-                let gtids = server.has_gtids.then(GtidSet::default);
-                Point { server: server.identity.clone(), file: file.into(), byte: Offset::FIRST_EVENT, gtids }
-            }
-            Start::Seen(point) | Start::Saved(point) => point.clone(),
-        };
-        point.gtids = point.gtids.filter(|_| server.has_gtids);
-        let by_gtid = point.gtids.clone().filter(|_| matches!(start, Start::Saved(_)) || point.file.is_empty());
+        let request = Request::new(server, start);
+        let dump = Dump::open(request.clone(), server_id).await?;
+        let state = State { learn_gtids: matches!(start, Start::File(_)), ..State::new(request, dump.cursor()) };
+        Self::begin(Feed::Own(Box::new(dump)), state).await
+    }
 
-        let mut connection = server.connect().await?;
-        let heartbeat = server.config.heartbeat;
-        let mut setup = format!(
-            "SET @master_binlog_checksum = @@global.binlog_checksum, @source_binlog_checksum = @@global.binlog_checksum,
-                 @master_heartbeat_period = {0}, @source_heartbeat_period = {0}, @mariadb_slave_capability = 4",
-            heartbeat.as_nanos()
-        );
-        if let Some(gtids) = by_gtid.as_ref().filter(|_| server.version.mariadb) {
-            setup += &format!(", @slave_connect_state = '{gtids}'");
-        }
-        let checksums =
-            connection.query_one(&format!("{setup}; SELECT @master_binlog_checksum")).await?.text(0) != "NONE";
-        let encoded = by_gtid.as_ref().map(GtidSet::encode);
-        let request = match &encoded {
-            Some(_) if server.version.mariadb => BinlogRequest::Offset { file: "", offset: Offset::FIRST_EVENT as u32 },
-            Some(set) => BinlogRequest::Gtids(set),
-            // A request has 32 bits for its offset. Past those, the file is read from its head.
-            None => BinlogRequest::Offset {
-                file: &point.file,
-                offset: point.byte.try_into().unwrap_or(Offset::FIRST_EVENT as u32),
-            },
+    /// A log that never ends, and shares one connection with others: at once, or else when it has caught up.
+    pub async fn share(server: &Arc<Server>, start: Start<'_>, seat: &Seat, spill_folder: &Path) -> Result<Self> {
+        let request = Request::new(server, start);
+        // It is for the server to refuse a place that it lacks, or to leave out what it has yet to get as a replica.
+        let (is_past, end) = (server.now().await?.has_passed(&request.point), server.end().await?);
+        let boarded = if is_past { seat.board(request.clone(), spill_folder).await? } else { None };
+        let Some(Boarded { tap, cursor, request: shared }) = boarded else {
+            seat.stay_apart();
+            let log = Self::open(server, start, Some(any_server_id())).await?;
+            return Ok(Self { seat: is_past.then(|| (seat.clone(), end)), ..log });
         };
-        connection.request_binlog(server_id.unwrap_or(0), request).await?;
-        connection.set_patience(Some((3 * heartbeat).max(Duration::from_secs(if server_id.is_some() {
-            3
-        } else {
-            60
-        }))));
+        let unwanted = request.by_gtid.clone().zip(shared.point.gtids).map(|(ours, first)| (ours.after(&first), end));
+        Self::begin(Feed::Relayed(tap), State { unwanted, ..State::new(request, cursor) }).await
+    }
 
-        let state = State {
-            server: server.clone(),
-            server_id: server_id.unwrap_or(0),
-            had: Mark::default(),
-            cursor: Cursor { checksums, ..Cursor::default() },
-            wanted_from: if by_gtid.is_some() { Offset::default() } else { point.offset() },
-            point,
-            learn_gtids: matches!(start, Start::File(_)),
-            transaction: None,
-            owed: None,
-        };
-        let mut log =
-            Self { feed: Feed::Own(Box::new(connection)), relay: None, payload: None, inflated: Vec::new(), state };
+    async fn begin(feed: Feed, state: State) -> Result<Self> {
+        let mut log = Self { feed, seat: None, payload: None, inflated: Vec::new(), state };
         // The first event only names the file. Waiting for it brings a refusal to light now.
         log.read().await?;
         Ok(log)
@@ -156,7 +123,7 @@ impl Log {
     }
 
     pub fn transaction(&self) -> Option<&Transaction> {
-        self.state.transaction.as_ref()
+        self.state.transaction.as_ref().filter(|transaction| !transaction.is_passed_over)
     }
 
     /// Whether the last event has more items to give.
@@ -180,16 +147,18 @@ impl Log {
             }
         } else {
             let event = match &mut self.feed {
-                Feed::Own(connection) => {
-                    connection.next_packet().map_err(|error| refusal(error, state.server_id, &state.point))?
-                }
-                Feed::Relayed(tap) => tap.next(state.cursor.mark())?,
+                Feed::Own(dump) => dump.next()?,
+                Feed::Relayed(tap) => tap.next()?,
             };
             match event {
                 Some(event) => state.receive(event, &mut self.payload)?,
                 None => return Ok(None),
             }
         };
+        if state.transaction.as_ref().is_some_and(|transaction| transaction.is_passed_over) {
+            state.transaction.take_if(|_| matches!(item, Item::End));
+            return Ok(Some((Item::Nothing, None)));
+        }
         if let Item::End = item {
             state.end();
         }
@@ -199,10 +168,11 @@ impl Log {
     /// The next item, or `None` at the end of a log that ends.
     #[inline]
     pub async fn read(&mut self) -> Result<Option<(Item<'_>, Option<&Transaction>)>> {
-        if !self.is_within_event()
-            && let Feed::Own(connection) = &mut self.feed
-        {
-            connection.ready().await?;
+        if !self.is_within_event() {
+            match &mut self.feed {
+                Feed::Own(dump) => dump.ready().await?,
+                Feed::Relayed(tap) => tap.wait().await?,
+            }
         }
         self.next()
     }
@@ -210,7 +180,7 @@ impl Log {
     /// Lets events pile up for a while.
     pub async fn rest(&mut self, time: Duration) -> Result<()> {
         match &mut self.feed {
-            Feed::Own(connection) => connection.rest(time).await?,
+            Feed::Own(dump) => dump.rest(time).await?,
             Feed::Relayed(_) => tokio::time::sleep(time).await,
         }
         Ok(())
@@ -218,62 +188,34 @@ impl Log {
 
     /// Waits for more to arrive, after `next` gave nothing. For a log that should never end.
     pub async fn wait(&mut self) -> Result<()> {
-        self.offer_connection();
+        let State { server, cursor, had, .. } = &mut self.state;
+        let seat = self.seat.as_ref().filter(|(_, from)| cursor.offset >= *from);
+        if let Some((tap, before)) = seat.and_then(|(seat, _)| seat.join(&server.identity, cursor.mark())) {
+            *had = std::mem::replace(cursor, before).mark();
+            (self.feed, self.seat) = (Feed::Relayed(tap), None);
+        }
         match &mut self.feed {
-            Feed::Own(connection) => connection.wait().await?.then_some(()).ok_or_else(ended),
-            Feed::Relayed(tap) => {
-                if tap.wait().await? {
-                    Ok(())
-                } else {
-                    self.reconnect().await
-                }
-            }
+            Feed::Own(dump) => dump.wait().await,
+            Feed::Relayed(tap) => tap.wait().await,
         }
-    }
-
-    /// Lets the log share one connection with others, once it has caught up.
-    pub async fn share(&mut self, relay: &Relay) -> Result<()> {
-        let server = &self.state.server;
-        // A replica may have yet to get transactions that only this log has asked it to leave out.
-        if server.now().await?.has_passed(&self.state.point) {
-            self.relay = Some((relay.clone(), server.end().await?));
-        }
-        Ok(())
-    }
-
-    fn offer_connection(&mut self) {
-        let State { server, server_id, point, cursor, had, .. } = &self.state;
-        let (Feed::Own(_), Some((relay, from))) = (&self.feed, &self.relay) else { return };
-        if cursor.offset < *from || cursor.mark() < *had {
-            return;
-        }
-        match relay.join(&server.identity, cursor.mark()) {
-            Turn::GoOn => {}
-            Turn::Close(tap) => self.feed = Feed::Relayed(tap),
-            Turn::Serve(tap) => {
-                let Feed::Own(connection) = std::mem::replace(&mut self.feed, Feed::Relayed(tap)) else { return };
-                let (server_id, point) = (*server_id, point.clone());
-                let explain = move |error| refusal(error, server_id, &point);
-                tokio::spawn(relay.clone().pump(*connection, cursor.clone(), explain));
-            }
-        }
-    }
-
-    /// Goes on after the last event, which may be within a transaction.
-    async fn reconnect(&mut self) -> Result<()> {
-        let State { server, cursor, .. } = &self.state;
-        let after =
-            Point { server: server.identity.clone(), file: cursor.file.clone(), byte: cursor.offset.byte, gtids: None };
-        let Self { feed, state, .. } =
-            Self::open(server, Start::Seen(&after), Some(crate::config::any_server_id())).await?;
-        self.feed = feed;
-        self.state.had = self.state.cursor.mark();
-        (self.state.server_id, self.state.cursor) = (state.server_id, state.cursor);
-        Ok(())
     }
 }
 
 impl State {
+    fn new(Request { server, point, by_gtid }: Request, cursor: Cursor) -> Self {
+        Self {
+            server,
+            wanted_from: if by_gtid.is_some() { Offset::default() } else { point.offset() },
+            point,
+            cursor,
+            unwanted: None,
+            had: Mark::default(),
+            learn_gtids: false,
+            transaction: None,
+            owed: None,
+        }
+    }
+
     #[inline]
     fn receive<'a>(&mut self, event: &'a [u8], payload: &mut Option<Payload>) -> Result<Item<'a>> {
         let (header, body) = self.cursor.pass(event)?;
@@ -307,9 +249,7 @@ impl State {
             transaction.events += 1;
         }
         Ok(match header.kind {
-            kind::GTID | kind::ANONYMOUS_GTID | kind::GTID_TAGGED | kind::MARIADB_GTID => {
-                self.begin(header, Opening::read(header, body)?)?
-            }
+            kind if kind::is_opening(kind) => self.begin(header, Opening::read(header, body)?)?,
             kind::TABLE_MAP => self.inside(Item::TableMap(body.0))?,
             kind if kind::is_rows(kind) => self.inside(Item::Rows { kind, body: body.0 })?,
             kind::XID => self.last(Item::Commit),
@@ -354,17 +294,23 @@ impl State {
             let cut = format!("the transaction after {} has no end in the binlog", self.point);
             return Err(Error::new(Fault::Doubtful, cut).remedy(crate::START_OVER));
         }
-        if opening.gtid.is_none() {
-            self.point.gtids = None;
-        }
         let mut start = self.cursor.offset;
         start.byte = start.byte.saturating_sub(header.size.into());
-        self.move_point(start.byte);
+        if self.unwanted.take_if(|(_, end)| start >= *end).is_some_and(|(gtids, _)| gtids.awaits_last()) {
+            return Err(dump::unsent(&self.point, "it has no such transaction"));
+        }
+        let unwanted = self.unwanted.as_mut().zip(opening.gtid.as_ref());
+        let is_passed_over = unwanted.is_some_and(|((gtids, _), gtid)| gtids.passes_over(gtid));
+        if !is_passed_over {
+            self.point.gtids.take_if(|_| opening.gtid.is_none());
+            self.move_point(start.byte);
+        }
         self.transaction = Some(Transaction {
             stamp: Stamp { start, gtid: opening.gtid },
             millis: opening.committed_micros.map_or(i64::from(header.seconds) * 1000, |micros| micros as i64 / 1000),
             events: u64::from(opening.several_statements),
             several_statements: opening.several_statements,
+            is_passed_over,
         });
         self.owed = opening.xa.then_some(Item::XaStart);
         Ok(Item::Begin)
@@ -407,24 +353,4 @@ impl State {
         }
         self.move_point(self.cursor.offset.byte);
     }
-}
-
-fn refusal(error: client::Error, server_id: u32, point: &Point) -> Error {
-    let client::Error::Server { code, message } = &error else { return error.into() };
-    match code {
-        _ if *code == 4052 || message.contains("same server_uuid/server_id") => {
-            Error::lasting(format!("another reader of the binlog uses server-id {server_id}"))
-                .remedy("give each job and replica its own `server-id`, or leave the option out")
-        }
-        1236 => Error::new(Fault::Doubtful, format!("the server cannot send its binlog from {point}: {message}"))
-            .remedy(format!("if that part has been purged, {}, and keep binlogs for longer", crate::START_OVER)),
-        1045 | 1227 => {
-            Error::lasting("the account may not read the binlog").remedy("grant it REPLICATION SLAVE ON *.*")
-        }
-        _ => error.into(),
-    }
-}
-
-pub fn ended() -> Error {
-    Error::passing("the server ended the binlog stream")
 }

@@ -65,7 +65,7 @@ impl Point {
         match (&self.gtids, &stamp.gtid) {
             (Some(gtids), Some(gtid @ Gtid::MySql { .. })) => gtids.contains(gtid),
             // MariaDB's numbers can go backwards, so they are the last resort.
-            (Some(gtids), Some(gtid)) if *self.server != *server => gtids.contains(gtid),
+            (Some(gtids), Some(gtid)) if *self.server != *server || self.file.is_empty() => gtids.contains(gtid),
             _ => stamp.start < self.offset(),
         }
     }

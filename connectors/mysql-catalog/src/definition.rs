@@ -6,6 +6,9 @@ use rowtide_core::mysql::{Collation, MySqlType};
 use rowtide_core::table::same_name;
 use serde::{Deserialize, Serialize};
 
+/// Ends an ENUM or SET label whose bytes the server has come to read in another character set. Only it knows as what.
+pub const GARBLED: char = char::REPLACEMENT_CHARACTER;
+
 /// The name of every primary key.
 pub(crate) const PRIMARY: &str = "PRIMARY";
 

@@ -3,8 +3,8 @@
 //! [`parse`] classifies a statement, and [`Catalog::apply`] carries out one that is DDL. The first definitions come
 //! the same way, from the text of `SHOW CREATE DATABASE` and `SHOW CREATE TABLE`. Nothing here does I/O.
 //!
-//! The server has already accepted every statement that we see, so nothing is validated. Nor is anything guessed: a
-//! clause that is not understood makes its table [`Effect::Unknown`].
+//! The server has already accepted every statement that we see, so nothing is validated. Nor is anything guessed that
+//! rows depend on: a clause that is not understood makes its table [`Effect::Unknown`].
 
 mod apply;
 mod catalog;
@@ -16,7 +16,7 @@ mod server;
 
 pub use catalog::{Applied, Catalog, ColumnChanges, Effect, TableChange};
 pub use ddl::Ddl;
-pub use definition::{ColumnDef, Index, IndexKind, IndexPart, TableDef};
+pub use definition::{ColumnDef, GARBLED, Index, IndexKind, IndexPart, TableDef};
 pub use parse::{Statement, Xid, parse};
 pub use server::{CollationInfo, Server, Session};
 

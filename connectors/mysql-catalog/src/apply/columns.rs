@@ -6,7 +6,7 @@
 use rowtide_core::mysql::{Collation, MySqlType};
 
 use super::table::INNODB;
-use super::{types, unforeseeable};
+use super::types;
 use crate::charset::Collations;
 use crate::ddl::{Adjustment, Changes, ColumnSpec, DefaultSpec, Generated, Place, Target};
 use crate::{ColumnChanges, ColumnDef, Known, TableDef};
@@ -27,6 +27,8 @@ pub(super) struct Descent {
     /// `None` for a column that the statement added.
     pub old_name: Option<String>,
     pub name: String,
+    /// The name that indexes know it by.
+    indexed_as: String,
     is_redefined: bool,
     rounds: bool,
 }
@@ -34,7 +36,7 @@ pub(super) struct Descent {
 impl Lineage {
     /// The column that takes this old one's place in indexes. One that is dropped and added again does.
     pub fn heir(&self, old_name: &str) -> Option<&Descent> {
-        let inherits = |descent: &&Descent| same_name(descent.old_name.as_ref().unwrap_or(&descent.name), old_name);
+        let inherits = |descent: &&Descent| same_name(&descent.indexed_as, old_name);
         self.0.iter().find(inherits)
     }
 
@@ -84,7 +86,9 @@ pub(super) fn alter(old: &TableDef, changes: &Changes, charsets: &ColumnCharsets
             return Err(format!("it would have two columns named `{}`", column.name));
         }
         column.nullable &= !changes.period_columns.iter().any(|name| same_name(name, &column.name));
+        let replaced = origin.map(|old| &old.name).or_else(|| spec?.replaces.as_ref());
         lineage.push(Descent {
+            indexed_as: replaced.unwrap_or(&column.name).clone(),
             old_name: origin.map(|old| old.name.clone()),
             name: column.name.clone(),
             is_redefined: origin.is_some() && spec.is_some(),
@@ -145,9 +149,6 @@ fn add_or_move<'a>(slots: &mut Vec<Slot<'a>>, spec: &'a ColumnSpec, charsets: &C
             if let Some(old_name) = &spec.replaces {
                 let added = position(slots, &spec.name).ok().filter(|&position| slots[position].origin.is_none());
                 slots.remove(added.ok_or_else(|| no_such_column(old_name))?);
-                if !same_name(old_name, &spec.name) {
-                    return Err(unforeseeable(format!("the result of renaming `{old_name}`")));
-                }
             }
             Slot { column: define(spec, None, charsets)?, origin: None, spec: Some(spec) }
         }

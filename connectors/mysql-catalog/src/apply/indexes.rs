@@ -3,7 +3,7 @@
 use rowtide_core::mysql::{LobSize, MySqlType};
 
 use super::columns::{Lineage, no_such_column};
-use super::{foreign_keys, types, unforeseeable};
+use super::{foreign_keys, types};
 use crate::ddl::{Changes, IndexSpec, Role, Target};
 use crate::definition::PRIMARY;
 use crate::{Index, IndexKind, IndexPart, Known, Server, TableDef, charset};
@@ -121,24 +121,22 @@ fn follow(
     let keeps_length = heir.old_name.is_none() || (is_lob(&after.ty) && !server.mariadb);
     let mut prefix = part.prefix.or_else(|| mistaken_prefix(&before.ty).filter(|_| !server.mariadb));
     if keeps_length && prefix.is_none() && indexable_length(&after.ty).is_some() {
-        let length = indexable_length(&before.ty);
-        prefix = Some(length.ok_or_else(|| unforeseeable(format!("the indexed prefix of `{}`", after.name)))?);
+        prefix = indexable_length(&before.ty).or_else(|| stored_characters(&before.ty));
     }
     Ok(Some(IndexPart { column: Some(after.name.clone()), prefix, ..*part }))
 }
 
 /// When an ENUM or SET becomes text, MySQL takes the size of the stored number for the length of a prefix.
 fn mistaken_prefix(ty: &MySqlType) -> Option<u32> {
-    let length = |label: &String| label.chars().count();
-    let (stored, longest_value) = match ty {
-        MySqlType::Enum(labels, _) => (if labels.len() > 255 { 2 } else { 1 }, labels.iter().map(length).max()?),
-        MySqlType::Set(labels, _) => {
-            (if labels.len() > 32 { 8 } else { labels.len().div_ceil(8) }, length(&labels.join(",")))
-        }
-        _ => return None,
-    };
-    let width = usize::try_from(charset::width(&ty.collation()?.charset)).ok()?;
-    u32::try_from(stored / width).ok().filter(|&prefix| prefix > 0 && stored != longest_value * width)
+    let width = charset::width(&ty.collation()?.charset);
+    let stored = types::stored_bytes(ty)?;
+    stored_characters(ty).filter(|_| u64::from(stored) != types::longest_choice(ty) * width)
+}
+
+/// What the server takes for the characters in a part that is no string.
+fn stored_characters(ty: &MySqlType) -> Option<u32> {
+    let width = ty.collation().map_or(1, |collation| charset::width(&collation.charset));
+    Some(types::stored_bytes(ty)? / width as u32).filter(|&characters| characters > 0)
 }
 
 /// An index that has no name yet is added with an empty one.

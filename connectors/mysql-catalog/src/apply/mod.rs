@@ -35,11 +35,6 @@ pub(crate) fn run(catalog: &mut Catalog, ddl: &Ddl, server: &Server) -> Applied 
     run.applied
 }
 
-/// The reason to give where the server's choice rests on details that the catalog does not keep.
-fn unforeseeable(what: String) -> String {
-    format!("{what} cannot be foreseen")
-}
-
 struct Run<'a> {
     catalog: &'a mut Catalog,
     ddl: &'a Ddl,

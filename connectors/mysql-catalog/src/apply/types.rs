@@ -3,10 +3,9 @@
 use rowtide_core::mysql::{Collation, LobSize, MySqlType};
 
 use super::columns::ColumnCharsets;
-use super::unforeseeable;
 use crate::charset::{self, BINARY};
 use crate::ddl::{ColumnSpec, Label, TypeSpec};
-use crate::{ColumnDef, Known, Server};
+use crate::{ColumnDef, GARBLED, Known, Server};
 
 /// `origin` is the column that `spec` redefines.
 pub(super) fn resolve(spec: &ColumnSpec, origin: Option<&ColumnDef>, charsets: &ColumnCharsets) -> Known<MySqlType> {
@@ -19,8 +18,7 @@ pub(super) fn resolve(spec: &ColumnSpec, origin: Option<&ColumnDef>, charsets: &
     match (&spec.ty, origin) {
         // Under CONVERT TO, MySQL 8 sizes a TEXT by the column that it was, unless the statement asks for the largest.
         (&TypeSpec::Text(size), Some(old)) if size != LobSize::Long && server.is_mysql_since((8, 0, 0)) => {
-            let length = characters(&old.ty).ok_or_else(|| unforeseeable(format!("the size of `{}`", spec.name)))?;
-            complete(&TypeSpec::TextFor(length), &collation, server)
+            complete(&TypeSpec::TextFor(display_length(&old.ty)), &collation, server)
         }
         (ty, _) => complete(ty, &collation, server),
     }
@@ -37,24 +35,69 @@ pub(super) fn characters(ty: &MySqlType) -> Option<u64> {
     }
 }
 
+/// How many characters the server allows for a value of any type. Where they are too few to matter, this is 1.
+///
+/// The catalog lacks an integer's display width and a decimal's UNSIGNED, as does `SHOW CREATE TABLE` in part. At
+/// worst a TINYTEXT is then taken for a TEXT, or the reverse, and both are read alike.
+fn display_length(ty: &MySqlType) -> u64 {
+    match ty {
+        MySqlType::Decimal { precision, scale } => u64::from(*precision) + u64::from(*scale > 0) + 1,
+        MySqlType::Float { digits: Some((length, _)) } | MySqlType::Bit(length) => u64::from(*length),
+        // The server takes these characters for bytes.
+        MySqlType::Enum(_, own) | MySqlType::Set(_, own) => longest_choice(ty) / charset::width(&own.charset),
+        MySqlType::Vector(floats) => 4 * u64::from(*floats),
+        MySqlType::Json | MySqlType::Geometry { .. } => capacity(LobSize::Long),
+        ty => characters(ty).unwrap_or(1),
+    }
+}
+
+/// The characters in the longest value of an ENUM or SET.
+pub(super) fn longest_choice(ty: &MySqlType) -> u64 {
+    let length = |label: &String| label.chars().count() as u64;
+    match ty {
+        MySqlType::Enum(labels, _) => labels.iter().map(length).max().unwrap_or(0),
+        MySqlType::Set(labels, _) => length(&labels.join(",")),
+        _ => 0,
+    }
+}
+
+/// The bytes that a value takes in an index, if it is no string.
+pub(super) fn stored_bytes(ty: &MySqlType) -> Option<u32> {
+    let digits = |count: u8| u32::from(count / 9) * 4 + u32::from(count % 9).div_ceil(2);
+    Some(match *ty {
+        MySqlType::Int { bytes, .. } => bytes.into(),
+        MySqlType::Year => 1,
+        MySqlType::Date => 3,
+        MySqlType::Float { .. } | MySqlType::Inet4 => 4,
+        MySqlType::Double => 8,
+        MySqlType::Uuid | MySqlType::Inet6 => 16,
+        MySqlType::Decimal { precision, scale } => digits(precision.saturating_sub(scale)) + digits(scale),
+        MySqlType::Bit(bits) => bits.div_ceil(8).into(),
+        MySqlType::Time(fraction) => 3 + digits(fraction),
+        MySqlType::Timestamp(fraction) => 4 + digits(fraction),
+        MySqlType::DateTime(fraction) => 5 + digits(fraction),
+        MySqlType::Enum(ref labels, _) => 1 + u32::from(labels.len() > 255),
+        MySqlType::Set(ref labels, _) if labels.len() > 32 => 8,
+        MySqlType::Set(ref labels, _) => labels.len().div_ceil(8) as u32,
+        _ => return None,
+    })
+}
+
 /// What CONVERT TO makes of an existing column. A TEXT grows so as to hold as many characters as before.
 pub(super) fn convert(ty: &MySqlType, to: &Collation, server: &Server) -> Known<MySqlType> {
     let Some(from) = ty.collation().filter(|from| from.charset != BINARY) else { return Ok(ty.clone()) };
     // The server keeps the bytes of labels, and reads them in the new character set.
-    let relabel = |label: &String| {
-        if charset::reads_alike(label, &from.charset, &to.charset) {
-            Ok(Label::Text(label.clone()))
-        } else {
-            Err(format!("the conversion to {} garbles the ENUM or SET label `{label}`", to.charset))
-        }
+    let relabel = |label: &String| match charset::reads_alike(label, &from.charset, &to.charset) {
+        true => Label::Text(label.clone()),
+        false => Label::Text(format!("{label}{GARBLED}")),
     };
-    let labels = |labels: &[String]| labels.iter().map(relabel).collect::<Known<_>>();
+    let labels = |labels: &[String]| labels.iter().map(relabel).collect();
     let spec = match ty {
         MySqlType::Char(length, _) => TypeSpec::Char(*length),
         MySqlType::VarChar(length, _) => TypeSpec::VarChar(*length),
         MySqlType::Text(size, _) => TypeSpec::TextFor(capacity(*size) / charset::width(&from.charset)),
-        MySqlType::Enum(old, _) => TypeSpec::Enum(labels(old)?),
-        MySqlType::Set(old, _) => TypeSpec::Set(labels(old)?),
+        MySqlType::Enum(old, _) => TypeSpec::Enum(labels(old)),
+        MySqlType::Set(old, _) => TypeSpec::Set(labels(old)),
         other => TypeSpec::Complete(other.clone()),
     };
     complete(&spec, to, server)

@@ -35,8 +35,6 @@ pub struct Live<'a> {
     server: Server,
     catalog: Catalog,
     failures: Vec<String>,
-    /// Lets the catalog say that it cannot foresee a result, which random statements run into.
-    pub may_give_up: bool,
 }
 
 impl<'a> Live<'a> {
@@ -44,15 +42,7 @@ impl<'a> Live<'a> {
         let mut reader = mysql.conn();
         reader.query_drop("SET sql_mode = ''").unwrap();
         let server = describe_server(&mut reader);
-        Self {
-            mysql,
-            writer: mysql.conn(),
-            reader,
-            server,
-            catalog: Catalog::default(),
-            failures: Vec::new(),
-            may_give_up: false,
-        }
+        Self { mysql, writer: mysql.conn(), reader, server, catalog: Catalog::default(), failures: Vec::new() }
     }
 
     pub fn server(&self) -> &Server {
@@ -84,9 +74,7 @@ impl<'a> Live<'a> {
         });
         if let Err(why) = followed.and_then(|()| compare::check(&self.catalog, &mut self.reader, &self.server)) {
             let before: String = before.tables().map(|table| compare::outline(table).join("\n    ") + "\n  ").collect();
-            if !(self.may_give_up && why.contains("cannot be foreseen")) {
-                self.fail(format!("{sql}\n{why}\nbefore: {before}"));
-            }
+            self.fail(format!("{sql}\n{why}\nbefore: {before}"));
             self.catalog = compare::load(&mut self.reader, &self.server).unwrap_or_default();
         }
         Ok(())

@@ -20,7 +20,6 @@ const GRAMMAR: &str = include_str!("cases/grammar.txt");
 pub fn run(flavor: Flavor) {
     let (mysql, _turn) = live::exclusive(flavor);
     let mut live = Live::new(mysql);
-    live.may_give_up = true;
     let mut accepted = 0;
     for seed in seeds() {
         let mut rng = Rng::with_seed(seed);

@@ -6,7 +6,7 @@ use rowtide_core::change::ForeignKey;
 use rowtide_core::mysql::{LobSize, MySqlType};
 use rowtide_core::table::Metadata;
 use rowtide_core::{Column, Result, Table};
-use rowtide_mysql_catalog::{ColumnDef, TableDef};
+use rowtide_mysql_catalog::{ColumnDef, GARBLED, TableDef};
 use rowtide_mysql_client::sql;
 
 use super::charset::Charset;
@@ -117,10 +117,8 @@ pub fn hidden_cascades<'a>(def: &'a TableDef, server: &Server) -> impl Iterator<
 
 /// The server's catalog shows characters beyond U+FFFF as `?`.
 fn is_doubtful(ty: &MySqlType, label: &str) -> bool {
-    label.contains('?')
-        && ty
-            .collation()
-            .is_some_and(|c| matches!(c.charset.as_str(), "utf8mb4" | "utf16" | "utf16le" | "utf32" | "gb18030"))
+    let has_more = |charset: &str| matches!(charset, "utf8mb4" | "utf16" | "utf16le" | "utf32" | "gb18030");
+    label.contains(GARBLED) || (label.contains('?') && ty.collation().is_some_and(|c| has_more(&c.charset)))
 }
 
 /// Doubtful labels are taken from the rows that hold them.

@@ -3,7 +3,7 @@
 use rowtide_core::mysql::MySqlType as T;
 use rowtide_core::widen::holds;
 use rowtide_core::{Batch, ChangeKind, DataType, Result, temporal};
-use rowtide_mysql_catalog::{ColumnChanges, ColumnDef, TableDef};
+use rowtide_mysql_catalog::{ColumnChanges, ColumnDef, GARBLED, TableDef};
 
 use crate::decode::{BatchBuilder, Shape};
 
@@ -107,7 +107,7 @@ fn stored<'a>(column: &'a ColumnDef, ty: &DataType) -> Option<Stored<'a>> {
             _ if column.nullable => Stored::Null,
             T::Date => Number(temporal::ZERO_DATE.into()),
             T::DateTime(_) => Number(temporal::timestamp(temporal::ZERO_DATE, 0).into()),
-            T::Enum(labels, _) => Text(labels.first().filter(|label| !label.contains('?'))?),
+            T::Enum(labels, _) => Text(labels.first().filter(|label| !label.contains(['?', GARBLED]))?),
             T::Char(..) | T::VarChar(..) | T::Text(..) | T::Set(..) | T::VarBinary(_) | T::Blob(_) => Text(""),
             T::Int { .. }
             | T::Float { .. }

@@ -47,6 +47,24 @@ SET sql_mode = '';
 CREATE TABLE u (a VARCHAR(30000)) CHARSET latin1;
 ALTER TABLE u CONVERT TO CHARACTER SET utf8mb4;
 
+-- Under CONVERT TO, MySQL 8 sizes a TEXT by the column that it was, whatever its type.
+CREATE TABLE t (
+  a INT, b DECIMAL(61, 1), c DECIMAL(62, 1), d DECIMAL(62, 0), e BIT(63), f BIT(64), g FLOAT(70, 2), h DOUBLE, i DATETIME(6),
+  j ENUM('a'), k JSON, l POINT, m BLOB, n VARBINARY(64), o YEAR,
+  p ENUM('a', 'llllllllllllllllllllllllllllllllllllllllllllllllllllllllllllllllllllll') CHARSET latin1,
+  q SET('mmmmmmmmmmmmmmmmmmmmmmmmmmmmmmmm', 'nnnnnnnnnnnnnnnnnnnnnnnnnnnnnnn')
+);
+CREATE TABLE u LIKE t;
+ALTER TABLE u CONVERT TO CHARACTER SET latin1, CHANGE a a TEXT, CHANGE c z TEXT, MODIFY k TEXT;
+ALTER TABLE t CONVERT TO CHARACTER SET utf8mb4,
+  MODIFY a TEXT, MODIFY b TEXT, MODIFY c TEXT, MODIFY d TEXT, MODIFY e TEXT, MODIFY f TEXT, MODIFY g TEXT,
+  MODIFY h TINYTEXT, MODIFY i TINYTEXT, MODIFY j TINYTEXT, MODIFY k TINYTEXT, MODIFY l TINYTEXT,
+  MODIFY m MEDIUMTEXT, MODIFY n MEDIUMTEXT, MODIFY o MEDIUMTEXT, MODIFY p MEDIUMTEXT, MODIFY q MEDIUMTEXT;
+
+-- on: mysql-9
+CREATE TABLE t (a VECTOR(15), b VECTOR(16));
+ALTER TABLE t CONVERT TO CHARACTER SET utf8mb4, MODIFY a TEXT, MODIFY b TEXT;
+
 -- CONVERT TO and labels beyond ASCII.
 CREATE TABLE t (a ENUM('é', 'b')) CHARSET utf8;
 ALTER TABLE t CONVERT TO CHARACTER SET utf8mb4;

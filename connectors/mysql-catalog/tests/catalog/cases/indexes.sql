@@ -89,3 +89,19 @@ ALTER TABLE t RENAME TO other.v;
 CREATE TABLE parent (id INT PRIMARY KEY);
 CREATE TABLE child (id INT REFERENCES parent ON UPDATE CASCADE);
 ALTER TABLE child DROP CONSTRAINT child_ibfk_1;
+
+-- A column that is dropped and added again as text stays indexed, by as many characters as it had bytes.
+CREATE TABLE t (
+  a MEDIUMINT, b DECIMAL(23, 11), c DOUBLE, d BIT(9), e DATE, f TIME(3), g TIMESTAMP(6) NULL,
+  h DATETIME(1), i YEAR, j ENUM('x') CHARSET latin1, k SET('x'), l FLOAT, z INT,
+  KEY (a, b, c, d, e, f, g, h, i, j, k, l)
+);
+ALTER TABLE t DROP a, DROP b, DROP c, DROP d, DROP e, DROP f, DROP g, DROP h, DROP i, DROP j, DROP k, DROP l,
+  ADD (a CHAR(20), b CHAR(20), c CHAR(20), d CHAR(20), e CHAR(20), f CHAR(20)),
+  ADD (g CHAR(20), h CHAR(20), i CHAR(20), j CHAR(20), k CHAR(20), l CHAR(20));
+
+-- A CHANGE that finds its new name among the added columns takes the indexes of its old name along.
+-- on: mariadb
+CREATE TABLE t (a CHAR(3), b INT, z INT, KEY (a), KEY (b));
+ALTER TABLE t DROP a, ADD c INT, CHANGE a c CHAR(9);
+ALTER TABLE t DROP b, ADD b INT, CHANGE x b BIGINT;

@@ -3,7 +3,8 @@
 //! Not every database can alter a table within a transaction, so none is asked to. The steps come again after a crash,
 //! and the catalog says what is left of them:
 //!
-//! 1. The *intent* is committed: the steps, and what the table was like before them.
+//! 1. The *intent* is committed: the steps, and what the table was like before them. New columns that take NULL need
+//!    none: they are in no row's way, and are never added twice.
 //! 2. One atomic ALTER changes the columns. It is skipped if the table is no longer as the intent says.
 //! 3. Rows are filled in, which does no harm twice.
 //! 4. If the new key had to wait for those values, a second ALTER adds it.
@@ -186,6 +187,30 @@ impl<'a> Alterations<'a> {
             }
             self.steps.push(Step::AddKey(key));
         }
+    }
+
+    /// Whether one ALTER does it all, and only adds columns that take NULL.
+    pub fn only_adds(&self, target: &Target) -> bool {
+        self.fills.is_empty()
+            && self.steps.len() == target.alterations.len()
+            && self.steps.iter().all(|step| matches!(step, Step::Add { column, .. } if column.nullable))
+    }
+
+    /// The table after steps that only add, if the catalog has spelt each new type just so for one of `models`.
+    pub fn foresee<'m>(
+        &self,
+        dialect: &dyn Dialect,
+        mut existing: Existing,
+        models: impl Iterator<Item = &'m ExistingColumn> + Clone,
+    ) -> Option<Existing> {
+        for step in &self.steps {
+            let Step::Add { column, .. } = step else { return None };
+            let (name, declared) = (dialect.stored_name(&column.name).into(), dialect.column_type(column));
+            let model = models.clone().find(|model| model.declared == declared && model.loose_collation.is_none())?;
+            let added = ExistingColumn { name, nullable: true, required: false, generated: false, ..model.clone() };
+            existing.columns.push(added);
+        }
+        Some(existing)
     }
 
     /// A line for each step, with a line break before it.
@@ -371,16 +396,11 @@ impl Alterer<'_> {
             .as_ref()
             .and_then(|shape| shape.intent.as_ref())
             .filter(|intent| intent.steps == steps && intent.before != before);
+        let alters = earlier.is_none() && !plan.steps.is_empty();
         if let Some(intent) = earlier {
             plan.late_key.clone_from(&intent.late_key);
-        } else if !plan.steps.is_empty() {
-            let intent = Some(Intent { steps, before, late_key: plan.late_key.clone() });
-            let script: Vec<_> = self
-                .shape
-                .iter()
-                .map(|shape| self.shared.markers.save_shape(&Shape { intent: intent.clone(), ..shape.clone() }))
-                .collect();
-            self.shared.commit(self.connection, &script, None).await?;
+        } else if alters {
+            self.note_intent(&plan, Intent { steps, before, late_key: plan.late_key.clone() }).await?;
             let outcome = match (self.run(&plan.steps).await, plan.without_values(target)) {
                 (Err(Failure { error, .. }), Some(steps)) if error.fault == Fault::Lasting => self.run(&steps).await,
                 (outcome, _) => outcome,
@@ -398,7 +418,10 @@ impl Alterer<'_> {
         if plan.fills.is_empty() && mends.is_empty() && plan.late_key.is_empty() {
             return Ok(());
         }
-        let altered = self.connection.describe(&[self.name]).await?.pop().flatten();
+        let altered = match alters {
+            true => self.connection.describe(&[self.name]).await?.pop().flatten(),
+            false => Some(self.existing.clone()),
+        };
         let altered = altered
             .ok_or_else(|| Error::passing(format!("{} was dropped while it was being altered", self.name.id)))?;
         let mut fills: Vec<_> =
@@ -414,6 +437,16 @@ impl Alterer<'_> {
             self.run(&[Step::AddKey(plan.late_key)]).await?;
         }
         Ok(())
+    }
+
+    /// An ALTER cannot be taken back, so this also makes sure that the job is not fenced.
+    async fn note_intent(&mut self, plan: &Alterations<'_>, intent: Intent) -> Result<()> {
+        let Shared { markers, marker, .. } = self.shared;
+        if plan.only_adds(self.target) && markers.has_transactions() {
+            return markers.read_fence(self.connection, marker.fence).await;
+        }
+        let noted = self.shape.clone().map(|shape| markers.save_shape(&Shape { intent: Some(intent), ..shape }));
+        self.shared.commit(self.connection, noted.as_slice(), None).await
     }
 
     /// Sets a column of one source's rows, or of all, to a cell or else to another column.

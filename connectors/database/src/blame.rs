@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rowtide_core::{Batch, Error};
 
 use crate::shared::Bound;
-use crate::statements::{literal, write_rows};
+use crate::statements::{literal, row_statements};
 use crate::{Connection, Destination, Operation, Outcome, Refusal};
 
 /// Rows that were being written.
@@ -86,10 +86,7 @@ async fn refuses(connection: &mut dyn Connection, destination: &Destination, row
                 connection.load(operation, destination, rows).await?;
                 continue;
             }
-            let mut row = 0;
-            while row < rows[0].len() {
-                let mut script = Vec::new();
-                row = write_rows(&*dialect, operation, destination, &rows[0], row, &mut script);
+            for (script, _) in row_statements(&*dialect, operation, destination, rows) {
                 connection.execute(&String::from_utf8_lossy(&script)).await?;
             }
         }

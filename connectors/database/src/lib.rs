@@ -95,7 +95,7 @@ impl Sink for DatabaseSink {
         let mut connection = self.database.connect(None).await?;
         let markers = Markers::new(connection.dialect(), job.unwrap_or_default());
         let ledger = markers.ledger(&mut *connection, claim.fresh.is_some()).await?;
-        let survey = survey::Survey::take(&mut *connection, claim, &ledger, false, findings).await?;
+        let survey = survey::Survey::take(&mut *connection, claim, &ledger, false, None, findings).await?;
         survey.outlook(&mut *connection, &markers, &ledger, findings).await
     }
 

@@ -252,9 +252,11 @@ impl Markers {
 
     /// Without transactions, nothing can be taken back when [`Self::hold`] fails, so the fence is looked at first.
     pub async fn check_fence(&self, connection: &mut dyn Connection, fence: u64) -> Result<()> {
-        if self.dialect.has_transactions() {
-            return Ok(());
-        }
+        if self.dialect.has_transactions() { Ok(()) } else { self.read_fence(connection, fence).await }
+    }
+
+    /// Fails if the job has been fenced.
+    pub async fn read_fence(&self, connection: &mut dyn Connection, fence: u64) -> Result<()> {
         let query = format!("SELECT 1 FROM {} WHERE job = {} AND fence = {fence}", self.jobs.sql, self.text(&self.job));
         if connection.query(&query).await?.is_empty() { Err(fenced()) } else { Ok(()) }
     }

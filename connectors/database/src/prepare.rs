@@ -6,16 +6,16 @@ use std::sync::Arc;
 use rowtide_core::error::Findings;
 use rowtide_core::sink::Claim;
 use rowtide_core::target::{Alteration, Fate, Stage, Target};
-use rowtide_core::{Error, Result};
+use rowtide_core::{Error, Fault, Result};
 
-use crate::alter::Alterer;
+use crate::alter::{Alterations, Alterer};
 use crate::claims::Decision;
 use crate::definitions::{create_index, create_like, create_target, wanted_indexes};
 use crate::marker::{Ledger, Mode, Record, Shape};
 use crate::shared::{Bound, SCRIPT_STATEMENTS, Shared};
 use crate::statements::delete_from;
 use crate::survey::{Survey, clash};
-use crate::{Connection, Name};
+use crate::{Connection, Existing, Name};
 
 /// Runs CREATE TABLE statements for `tables`, after creating the schemas that are missing.
 pub async fn create(connection: &mut dyn Connection, tables: &[&Name], statements: &[String]) -> Result<()> {
@@ -51,10 +51,17 @@ impl<'a> Preparation<'a> {
     /// Does all that cannot be part of a transaction, and returns the statements that are to be part of the next:
     /// those for rows and records, and those for shapes. Each comes before any that would keep it from coming again.
     pub async fn run(mut self, ledger: &mut Ledger) -> Result<[Vec<String>; 2]> {
-        let mut findings = Findings::default();
-        let (mut survey, mut decision) = self.survey(ledger, false, &mut findings).await?;
-        self.distrust(&survey, ledger).await?;
-        let is_altered = self.take_steps(&survey, &decision, ledger).await?;
+        let (mut known, mut foreseen) = self.without_catalog(ledger).unzip();
+        let (mut survey, mut decision, mut findings, is_altered) = loop {
+            let (mut findings, is_guess) = (Findings::default(), known.is_some());
+            let (survey, decision) = self.survey(ledger, false, known.take(), &mut findings).await?;
+            self.distrust(&survey, ledger).await?;
+            match self.take_steps(&survey, &decision, ledger).await {
+                // Someone may have altered or dropped the table meanwhile.
+                Err(error) if is_guess && error.fault >= Fault::Doubtful => foreseen = None,
+                is_altered => break (survey, decision, findings, is_altered?),
+            }
+        };
 
         let dialect = &*self.shared.dialect;
         let created: BTreeSet<_> = survey.missing().map(|(target, _)| &target.table.id).collect();
@@ -63,10 +70,10 @@ impl<'a> Preparation<'a> {
         create(self.connection, &names, &statements).await?;
         if is_altered {
             findings = Findings::default();
-            (survey, decision) = self.survey(ledger, true, &mut findings).await?;
+            (survey, decision) = self.survey(ledger, true, foreseen.flatten(), &mut findings).await?;
         } else if !created.is_empty() {
             let mut findings = Findings::default();
-            survey = Survey::take(self.connection, self.claim, ledger, true, &mut findings).await?;
+            survey = Survey::take(self.connection, self.claim, ledger, true, None, &mut findings).await?;
             findings.problems.into_iter().next().map_or(Ok(()), Err)?;
         }
         findings.warnings.iter().filter(|_| !self.starts).for_each(|warning| tracing::warn!("{warning}"));
@@ -113,13 +120,34 @@ impl<'a> Preparation<'a> {
         Ok([[wipes, script].concat(), shapes])
     }
 
+    /// Asking the catalog takes longer than adding a column, and all other tables wait meanwhile. So for that most
+    /// common of changes, this gives the one target as it was last seen, and as it will be if that can be told.
+    fn without_catalog(&self, ledger: &Ledger) -> Option<(Vec<Existing>, Option<Vec<Existing>>)> {
+        let ([target], dialect) = (self.claim.targets, &*self.shared.dialect) else { return None };
+        let (bound, shape) = (self.shared.bound(&target.table.id).ok()?, ledger.shapes.get(&target.table.id)?);
+        let existing = &bound.destination.existing;
+        let plan = Alterations::plan(dialect, target, existing, shape.is_made);
+        let is_plain = dialect.has_transactions()
+            && !self.claim.tolerant
+            && shape.intent.is_none()
+            && target.fate == Fate::Stays
+            && target.feeds.iter().all(|feed| !feed.restarts && feed.mends.is_empty())
+            && !target.alterations.is_empty()
+            && plan.only_adds(target);
+        is_plain.then(|| {
+            let after = plan.foresee(dialect, existing.clone(), self.shared.tables().columns());
+            (vec![existing.clone()], after.map(|after| vec![after]))
+        })
+    }
+
     async fn survey(
         &mut self,
         ledger: &Ledger,
         is_altered: bool,
+        known: Option<Vec<Existing>>,
         findings: &mut Findings,
     ) -> Result<(Survey<'a>, Decision)> {
-        let mut survey = Survey::take(self.connection, self.claim, ledger, is_altered, findings).await?;
+        let mut survey = Survey::take(self.connection, self.claim, ledger, is_altered, known, findings).await?;
         let decision = survey.decide(self.connection, ledger, findings).await?;
         for (target, name) in self.claim.targets.iter().zip(&survey.names).filter(|(target, _)| target.is_fed()) {
             let other =

@@ -13,7 +13,7 @@ use rowtide_core::{Error, Result, TableId};
 
 use crate::marker::{Ledger, Markers, Mode, Placement, fenced};
 use crate::statements::{delete_from, matching};
-use crate::{Connection, Database, Destination, Dialect, OnDelete, chunk_tags};
+use crate::{Connection, Database, Destination, Dialect, ExistingColumn, OnDelete, chunk_tags};
 
 /// Statements go out in scripts of this many, so that no transaction takes locks on thousands of tables.
 pub const SCRIPT_STATEMENTS: usize = 100;
@@ -86,6 +86,10 @@ pub struct Tables {
 impl Tables {
     pub fn targets_of(&self, source: &TableId) -> impl Iterator<Item = &Arc<Bound>> {
         self.by_source.get(source).into_iter().flatten().filter_map(|target| self.by_target.get(target)?.as_ref().ok())
+    }
+
+    pub fn columns(&self) -> impl Iterator<Item = &ExistingColumn> + Clone {
+        self.by_target.values().flat_map(|bound| bound.iter()).flat_map(|bound| &bound.destination.existing.columns)
     }
 
     /// `bound` has an entry for each target.
@@ -166,8 +170,7 @@ impl Shared {
         script: &[String],
         position: Option<&Position>,
     ) -> Result<()> {
-        connection.execute(self.dialect.begin()).await?;
-        self.finish(connection, script, position).await
+        self.end(connection, &format!("{};", self.dialect.begin()), script, position).await
     }
 
     /// Runs statements in the open transaction, and commits it unless the job has been fenced.
@@ -177,11 +180,25 @@ impl Shared {
         script: &[String],
         position: Option<&Position>,
     ) -> Result<()> {
+        self.end(connection, "", script, position).await
+    }
+
+    /// A short script takes one round trip, and its COMMIT another.
+    async fn end(
+        &self,
+        connection: &mut dyn Connection,
+        begin: &str,
+        script: &[String],
+        position: Option<&Position>,
+    ) -> Result<()> {
         self.markers.check_fence(connection, self.marker.fence).await?;
-        for statements in script.chunks(SCRIPT_STATEMENTS) {
-            connection.execute(&statements.concat()).await?;
+        let hold = self.markers.hold(self.marker.fence, position);
+        let statements: Vec<_> = [begin].into_iter().chain(script.iter().map(String::as_str)).chain([&*hold]).collect();
+        let mut matched = 0;
+        for statements in statements.chunks(SCRIPT_STATEMENTS) {
+            matched = connection.execute(&statements.concat()).await?;
         }
-        if connection.execute(&self.markers.hold(self.marker.fence, position)).await? != 1 {
+        if matched != 1 {
             return Err(fenced());
         }
         Ok(connection.execute("COMMIT").await.map(drop)?)

@@ -109,9 +109,24 @@ pub(crate) fn delete_from(dialect: &dyn Dialect, destination: &Destination, sour
     guarded(&destination.existing, &format!("DELETE FROM {} WHERE {rows}{rest}", destination.name.sql))
 }
 
-/// Appends statements, each with its semicolon, that insert, upsert or delete rows from `first` on. Returns the row
-/// after the last one that fitted.
-pub fn write_rows(
+/// The statements, each with its semicolon, that insert, upsert or delete some rows, and the rows of each.
+pub fn row_statements<'a>(
+    dialect: &'a dyn Dialect,
+    operation: Operation,
+    destination: &'a Destination,
+    batches: &'a [Batch],
+) -> impl Iterator<Item = (Vec<u8>, Batch)> + Send + 'a {
+    let (mut batches, mut next) = (batches.iter().filter(|batch| !batch.is_empty()).peekable(), 0);
+    std::iter::from_fn(move || {
+        let (batch, first, mut statement) = (*batches.peek()?, next, Vec::new());
+        let end = write_rows(dialect, operation, destination, batch, first, &mut statement);
+        next = if batches.next_if(|_| end == batch.len()).is_some() { 0 } else { end };
+        Some((statement, batch.slice(first, end - first)))
+    })
+}
+
+/// Writes one statement, for the rows from `first` on. Returns the row after the last one that fitted.
+fn write_rows(
     dialect: &dyn Dialect,
     operation: Operation,
     destination: &Destination,

@@ -26,17 +26,23 @@ pub struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    /// Unless `is_altered`, the targets' alterations are still to come, and such tables are not bound.
+    /// Unless `is_altered`, the targets' alterations are still to come, and such tables are not bound. The catalog
+    /// is asked unless the tables are `known`.
     pub async fn take(
         connection: &mut dyn Connection,
         claim: Claim<'a>,
         ledger: &Ledger,
         is_altered: bool,
+        known: Option<Vec<Existing>>,
         findings: &mut Findings,
     ) -> Result<Self> {
         let dialect = connection.dialect();
         let names = locate(&*dialect, claim.targets, findings);
-        let mut described = connection.describe(&names.iter().flatten().collect::<Vec<_>>()).await?.into_iter();
+        let mut described = match known {
+            Some(known) => known.into_iter().map(Some).collect(),
+            None => connection.describe(&names.iter().flatten().collect::<Vec<_>>()).await?,
+        }
+        .into_iter();
         let existing: Vec<_> = names.iter().map(|name| name.as_ref().and_then(|_| described.next()?)).collect();
 
         let (mut destinations, mut found) = (Vec::new(), Vec::new());

@@ -9,8 +9,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use rowtide_core::change::Cascade;
 use rowtide_core::sink::{Claim, Mark, OWN_TABLE_PREFIX, Phase, Writer};
+use rowtide_core::target::{Fate, Feed, Target};
 use rowtide_core::{Batch, Error, Result, TableId};
 
+use crate::alter::Alterer;
 use crate::blame::{Suspect, blame};
 use crate::cascade::{Cascader, Statements};
 use crate::fit::fit;
@@ -18,8 +20,9 @@ use crate::marker::fenced;
 use crate::prepare::Preparation;
 use crate::removals::Removals;
 use crate::shared::{Bound, Shared};
+use crate::statements::row_statements;
 use crate::watchdog::watched;
-use crate::{Connection, Destination, Failure, Operation, Outcome, Rows, chunk_tags, fold, statements};
+use crate::{Connection, Destination, Failure, Operation, Outcome, Rows, chunk_tags, fold};
 
 /// A chunk's rows gain nothing from waiting for one another. Changes do: the more there are, the more fold away.
 const COPY_BYTES: usize = 4 << 20;
@@ -181,16 +184,12 @@ impl DatabaseWriter {
             self.suspects.clear();
             return Ok(());
         }
-        for batch in batches {
-            let mut row = 0;
-            while row < batch.len() {
-                let next =
-                    statements::write_rows(&*self.shared.dialect, operation, destination, batch, row, &mut self.script);
-                self.suspects.push(Suspect { batches: vec![batch.slice(row, next - row)], ..suspect.clone() });
-                row = next;
-                if self.script.len() >= SCRIPT_BYTES {
-                    self.send().await?;
-                }
+        let dialect = self.shared.dialect.clone();
+        for (statement, rows) in row_statements(&*dialect, operation, destination, batches) {
+            self.script.extend(statement);
+            self.suspects.push(Suspect { bound: suspect.bound.clone(), batches: vec![rows], ..suspect });
+            if self.script.len() >= SCRIPT_BYTES {
+                self.send().await?;
             }
         }
         Ok(())
@@ -212,6 +211,17 @@ impl DatabaseWriter {
         for statement in ["COMMIT".to_owned()].into_iter().chain(std::mem::take(&mut self.after_commit)) {
             self.script = statement.into_bytes();
             self.send().await?;
+        }
+        Ok(())
+    }
+
+    /// Carries out an amendment that leaves the tables and their records as they are.
+    async fn set_values(&mut self, claim: Claim<'_>) -> Result<()> {
+        for target in claim.targets.iter().filter(|target| target.has_steps()) {
+            let bound = self.shared.bound(&target.table.id)?;
+            let Destination { name, existing, .. } = &bound.destination;
+            let (shared, connection) = (&*self.shared, &mut *self.connection);
+            Alterer { shared, connection, target, name, existing, shape: None }.alter(claim.tolerant).await?;
         }
         Ok(())
     }
@@ -259,8 +269,20 @@ impl Writer for DatabaseWriter {
 
     async fn amend(&mut self, claim: Claim<'_>) -> Result<()> {
         let shared = self.shared.clone();
+        if claim.targets.iter().all(|target| target.is_excerpt) {
+            return self.set_values(claim).await;
+        }
         let mut ledger = shared.ledger.lock().await;
-        ledger.others = shared.markers.others(&mut *self.connection).await?;
+        // Other jobs matter only where this one takes a table over, or removes its rows.
+        let takes_over = |target: &Target| {
+            let placed = |feed: &Feed| ledger.records.get(&feed.state.source)?.placement(&target.table.id);
+            let is_settled = |feed: &Feed| !feed.restarts && placed(feed).is_some_and(|it| it.state == feed.state);
+            target.fate != Fate::Stays || !target.feeds.iter().all(is_settled)
+        };
+        ledger.others = match claim.targets.iter().any(takes_over) {
+            true => shared.markers.others(&mut *self.connection).await?,
+            false => Vec::new(),
+        };
         let [mut script, shapes] =
             Preparation { shared: &shared, connection: &mut *self.connection, claim, starts: false }
                 .run(&mut ledger)

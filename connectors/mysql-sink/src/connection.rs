@@ -13,7 +13,7 @@ use rowtide_core::error::Findings;
 use rowtide_core::mysql::MySqlType;
 use rowtide_core::value::Value;
 use rowtide_core::{Batch, Error, Fault, Result};
-use rowtide_database::statements::{columns, write_rows};
+use rowtide_database::statements::{columns, row_statements};
 use rowtide_database::tsv::{self, Pieces};
 use rowtide_database::{
     Connection, Destination, Dialect, Existing, Failure, Kind, Name, Operation, Outcome, Refusal, Rows, Scan, Slot,
@@ -125,13 +125,9 @@ impl MySqlConnection {
     }
 
     async fn send_statements(&mut self, operation: Operation, destination: &Destination, batches: &[Batch]) -> Outcome {
-        for batch in batches {
-            let mut row = 0;
-            while row < batch.len() {
-                let (mut script, first) = (Vec::new(), row);
-                row = write_rows(&*self.dialect, operation, destination, batch, first, &mut script);
-                self.run(&script, invalid_enums(destination, &batch.slice(first, row - first))).await?;
-            }
+        let dialect = self.dialect.clone();
+        for (script, rows) in row_statements(&*dialect, operation, destination, batches) {
+            self.run(&script, invalid_enums(destination, &rows)).await?;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use rowtide_core::change::Rows;
+use rowtide_core::change::{ForeignKey, Rows};
 use rowtide_core::mysql::Collation;
 use rowtide_core::progress::SourceState;
 use rowtide_core::{Error, Result, TableId};
@@ -91,6 +91,13 @@ impl History {
 
     pub fn member(&self, id: &TableId) -> Option<&Arc<TableDef>> {
         self.catalog.table(id).filter(|_| self.members.contains(id))
+    }
+
+    /// The foreign keys by which members' rows change unlogged, and which the job follows.
+    pub fn cascades<'a>(&'a self, server: &'a Server) -> impl Iterator<Item = (&'a Arc<TableDef>, &'a ForeignKey)> {
+        let tables = self.catalog.tables().filter(|_| server.config.follows_cascades);
+        let keys = tables.flat_map(|def| hidden_cascades(def, server).map(move |key| (def, key)));
+        keys.filter(|(def, _)| self.members.contains(&def.id))
     }
 
     /// A table that is to join the job.
@@ -237,14 +244,8 @@ impl History {
                 _ => touched.push(Consequence::Touched(id.clone())),
             }
             // Its rows could not be read until now, so what they did to its children is not known.
-            let members = self
-                .members
-                .iter()
-                .filter_map(|member| self.member(member))
-                .filter(|_| known.is_none() && server.config.follows_cascades);
-            for child in
-                members.filter(|child| child.id != *id && hidden_cascades(child, server).any(|key| key.parent == *id))
-            {
+            let keys = self.cascades(server).filter(|_| known.is_none());
+            for (child, _) in keys.filter(|(child, key)| child.id != *id && key.parent == *id) {
                 changes
                     .entry(child.id.clone())
                     .or_insert(Change::new(child.id.clone(), Some(child.clone()), Rows::Same))

@@ -12,7 +12,6 @@ use crate::binlog::Start;
 use crate::binlog::point::Point;
 use crate::binlog::scan::{self, Found};
 use crate::config::Startup;
-use crate::decode::hidden_cascades;
 use crate::history::{Awaited, History, database_changed_by};
 use crate::position::{Place, Skip, from_json};
 use crate::server::Server;
@@ -144,9 +143,7 @@ pub async fn await_today(server: &Arc<Server>, tables: &[TableId], history: &mut
 
 /// Finds the definitions of the members' parents, whose rows set off cascades, as they were at `start` or are today.
 pub async fn learn_parents(server: &Arc<Server>, history: &mut History, start: Option<Start<'_>>) -> Result<()> {
-    let members =
-        history.members.iter().filter_map(|member| history.member(member)).filter(|_| server.config.follows_cascades);
-    let parents = members.flat_map(|member| hidden_cascades(member, server)).map(|key| &key.parent);
+    let parents = history.cascades(server).map(|(_, key)| &key.parent);
     let is_known = |id: &TableId| {
         history.catalog.table(id).is_some() || history.awaited.iter().any(|awaited| awaited.def.id == *id)
     };

@@ -35,7 +35,7 @@ pub struct Memory {
 
 impl Memory {
     pub fn amend(&mut self, amendment: &Amendment) {
-        for target in &amendment.targets {
+        for target in amendment.targets.iter().filter(|target| !target.is_excerpt) {
             match target.fate {
                 Fate::Dropped => self.targets.remove(&target.table.id),
                 _ => self.targets.insert(target.table.id.clone(), target.state()),

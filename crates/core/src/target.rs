@@ -22,6 +22,9 @@ pub struct Target {
     pub feeds: Vec<Feed>,
     pub fate: Fate,
     pub alterations: Vec<Alteration>,
+    /// It has more feeds than are listed, and stays as it is remembered: the only steps are mends that set values. Then
+    /// this holds for all targets of the amendment.
+    pub is_excerpt: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -30,11 +30,18 @@ pub struct Layout {
     copies: bool,
     targets: BTreeMap<TableId, TargetState>,
     outlets: BTreeMap<TableId, Vec<Outlet>>,
+    /// The sources of each target, by their [`likeness`].
+    sources: BTreeMap<TableId, BTreeMap<String, BTreeSet<TableId>>>,
+}
+
+/// The same for sources that want the same of a target's shape.
+fn likeness(Outlet { program, merges, .. }: &Outlet) -> String {
+    crate::digest(&format!("{:?}", (&program.output.columns, &program.output.key, program.declares_key, merges)))
 }
 
 impl Layout {
     pub fn new(rules: Arc<Rules>, targets: BTreeMap<TableId, TargetState>, copies: bool) -> Self {
-        Self { rules, copies, targets, outlets: BTreeMap::new() }
+        Self { rules, copies, targets, outlets: BTreeMap::new(), sources: BTreeMap::new() }
     }
 
     /// The tables that the rules cannot take as they are. The log may be behind an ALTER that the rules were written
@@ -104,12 +111,11 @@ impl Layout {
     fn fit(&self, table: &Arc<Table>) -> Result<Vec<Outlet>> {
         let outlets = self.rules.bind(table)?;
         for Outlet { target, span, program, .. } in &outlets {
-            let feeds = self.targets.get(target).map_or(&[][..], |target| &target.feeds);
-            let mut peers = feeds
-                .iter()
+            let Some(old) = self.targets.get(target) else { continue };
+            let mut peers = (old.feeds.iter())
                 .filter(|feed| feed.stage != Stage::Left)
                 .filter_map(|feed| program_for(self.outlets.get(&feed.source)?, target));
-            let is_new = !feeds.iter().any(|feed| feed.source == table.id && feed.stage != Stage::Left);
+            let is_new = old.feed(&table.id).is_none_or(|feed| feed.stage == Stage::Left);
             let key = key_signature(&program.output);
             if let Some(first) =
                 peers.clone().next().filter(|_| is_new && !peers.any(|peer| key_signature(&peer.output) == key))
@@ -118,6 +124,30 @@ impl Layout {
             }
         }
         Ok(outlets)
+    }
+
+    fn bind(&mut self, source: &TableId, outlets: Vec<Outlet>) {
+        for outlet in &outlets {
+            self.sources
+                .entry(outlet.target.clone())
+                .or_default()
+                .entry(likeness(outlet))
+                .or_default()
+                .insert(source.clone());
+        }
+        self.outlets.insert(source.clone(), outlets);
+    }
+
+    fn unbind(&mut self, source: &TableId) -> Vec<Outlet> {
+        let outlets = self.outlets.remove(source).unwrap_or_default();
+        for outlet in &outlets {
+            let kinds = self.sources.entry(outlet.target.clone()).or_default();
+            kinds.retain(|_, alike| !(alike.remove(source) && alike.is_empty()));
+            if kinds.is_empty() {
+                self.sources.remove(&outlet.target);
+            }
+        }
+        outlets
     }
 
     /// Binds the changed tables anew. One that does not fit until a later ALTER sits out until then.
@@ -129,7 +159,7 @@ impl Layout {
     ) -> BTreeMap<TableId, Edit> {
         let mut edits = BTreeMap::new();
         for change in changes {
-            let (id, before) = (change.id.clone(), self.outlets.remove(&change.id).unwrap_or_default());
+            let (id, before) = (change.id.clone(), self.unbind(&change.id));
             match change.table.as_ref().map(|table| self.fit(table)) {
                 Some(Ok(outlets)) => {
                     let loses_key = |outlet: &Outlet| {
@@ -142,7 +172,7 @@ impl Layout {
                             "{id}: its projection leaves out its key, so updates and deletes have to scan the target; keep the key, or name one in `primary-keys`"
                         ));
                     }
-                    self.outlets.insert(id.clone(), outlets);
+                    self.bind(&id, outlets);
                 }
                 Some(Err(_)) if today.iter().any(|table| table.id == id && self.fit(table).is_ok()) => {
                     findings
@@ -168,24 +198,37 @@ impl Layout {
     ) -> Amendment {
         let (was_copying, noted) = (self.copying(), findings.warnings.len());
         let edits = self.admit(changes, circumstances.today, findings);
-        let setting =
-            Setting { rules: &self.rules, outlets: &self.outlets, edits: &edits, copies: self.copies, starts };
-        let mut revision = Revision {
-            layout: self,
-            setting: &setting,
-            circumstances,
-            groups: BTreeMap::new(),
-            drafts: BTreeMap::new(),
+        let whole = Setting {
+            rules: &self.rules,
+            outlets: &self.outlets,
+            edits: &edits,
+            copies: self.copies,
+            starts,
+            is_excerpt: false,
         };
-        for (source, outlets) in &self.outlets {
-            outlets.iter().for_each(|outlet| revision.groups.entry(&outlet.target).or_default().push((source, outlet)));
-        }
-        let is_concerned = |source: &TableId| starts || edits.contains_key(source);
-        let fed = revision.groups.iter().filter(|(_, group)| group.iter().any(|(source, _)| is_concerned(source)));
+        let excerpt = Setting { is_excerpt: true, ..whole };
+        let revision = |setting| Revision { layout: self, setting, circumstances, drafts: BTreeMap::new() };
+        let fed = edits.keys().filter_map(|source| self.outlets.get(source)).flat_map(|outlets| targets(outlets));
         let left = self.targets.iter().filter(|(_, target)| {
-            target.feeds.iter().any(|feed| feed.stage != Stage::Left && is_concerned(&feed.source))
+            target.feeds.iter().any(|feed| feed.stage != Stage::Left && (starts || edits.contains_key(&feed.source)))
         });
-        for id in fed.map(|(id, _)| *id).chain(left.map(|(id, _)| id)).collect::<BTreeSet<_>>() {
+        let concerned: BTreeSet<_> = fed.chain(left.map(|(id, _)| id)).collect();
+
+        // Shards are altered one by one, and only the first changes their target. The rest must not cost as much.
+        let is_shard = |(source, edit): (&TableId, &Edit)| {
+            !edit.before.is_empty()
+                && self.outlets.get(source).is_some_and(|after| targets(after).eq(targets(&edit.before)))
+        };
+        let mut brief = revision(&excerpt);
+        let is_enough = !starts
+            && was_copying.is_empty()
+            && edits.iter().all(is_shard)
+            && concerned.iter().all(|id| {
+                let old = self.targets.get(id).filter(|old| old.has_origin);
+                old.is_some_and(|old| brief.draft(id).is_ok_and(|draft| draft.only_sets_values(old)))
+            });
+        let mut revision = if is_enough { brief } else { revision(&whole) };
+        for id in concerned {
             findings.note(revision.draft(id).map(drop));
         }
         if findings.problems.is_empty() {
@@ -209,10 +252,22 @@ impl Layout {
         amendment
     }
 
+    /// The sources that take part in a target's draft, in order.
+    fn group<'a>(&'a self, target: &TableId, setting: &Setting<'a>) -> Vec<(&'a TableId, &'a Outlet)> {
+        let most = if setting.is_excerpt { 1 } else { usize::MAX };
+        let kinds = self.sources.get(target).into_iter().flat_map(BTreeMap::values);
+        let mut sources: BTreeSet<_> = kinds.flat_map(|alike| alike.iter().take(most)).collect();
+        if setting.is_excerpt {
+            sources.extend(setting.edits.keys());
+        }
+        let outlet = |source| Some((source, self.outlets.get(source)?.iter().find(|it| it.target == *target)?));
+        sources.into_iter().filter_map(outlet).collect()
+    }
+
     /// Takes the amended targets as they will be, and notes in the amendment what that means for the copies.
     fn remember(&mut self, amendment: &mut Amendment, was_copying: BTreeMap<TableId, bool>) {
         let (mut disturbed, mut restarted) = (BTreeSet::new(), BTreeSet::new());
-        for target in &amendment.targets {
+        for target in amendment.targets.iter().filter(|target| !target.is_excerpt) {
             let has_steps = target.has_steps();
             for feed in &target.feeds {
                 let source = &feed.state.source;
@@ -238,8 +293,6 @@ struct Revision<'a> {
     layout: &'a Layout,
     setting: &'a Setting<'a>,
     circumstances: &'a Circumstances<'a>,
-    /// The sources of each target.
-    groups: BTreeMap<&'a TableId, Vec<(&'a TableId, &'a Outlet)>>,
     drafts: BTreeMap<&'a TableId, Draft<'a>>,
 }
 
@@ -248,7 +301,7 @@ impl<'a> Revision<'a> {
         let std::collections::btree_map::Entry::Vacant(place) = self.drafts.entry(id) else {
             return self.drafts.get_mut(id).ok_or_else(|| Error::internal("a draft is lost"));
         };
-        let (old, group) = (self.layout.targets.get(id), self.groups.get(id).map_or(&[][..], Vec::as_slice));
+        let (old, group) = (self.layout.targets.get(id), self.layout.group(id, self.setting));
         let sources: Vec<_> = group.iter().map(|(source, _)| *source).collect();
         let span = group.iter().find_map(|(_, outlet)| outlet.span.clone());
 
@@ -317,6 +370,10 @@ impl<'a> Revision<'a> {
         }
         Ok(())
     }
+}
+
+fn targets(outlets: &[Outlet]) -> impl Iterator<Item = &TableId> {
+    outlets.iter().map(|outlet| &outlet.target)
 }
 
 fn unlike_keys(first: &Program, second: &Program, target: &TableId) -> Error {

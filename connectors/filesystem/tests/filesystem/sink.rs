@@ -180,7 +180,8 @@ async fn it_remembers_a_copy_and_shuts_out_a_second_process() {
         keeps_rows: false,
     };
     let feeds = vec![Feed { state, is_new: true, restarts: true, mends: Vec::new(), conduct: Arc::default() }];
-    let targets = [Target { table: table(ID), has_origin: false, feeds, fate: Fate::Stays, alterations: Vec::new() }];
+    let (fate, alterations) = (Fate::Stays, Vec::new());
+    let targets = [Target { table: table(ID), has_origin: false, feeds, fate, alterations, is_excerpt: false }];
     let recall = async || sink.recall(Some("job")).await.unwrap().unwrap();
     assert_eq!(recall().await.position, None);
 

@@ -10,7 +10,6 @@ use rowtide_core::{Batch, ChangeKind, Error, Result, TableId, key};
 
 use super::Follower;
 use crate::binlog::point::Stamp;
-use crate::decode::hidden_cascades;
 use crate::history::History;
 use crate::server::Server;
 
@@ -38,13 +37,8 @@ pub struct Cascades {
 
 impl Cascades {
     pub fn of(history: &History, server: &Server) -> Self {
-        let members = history
-            .members
-            .iter()
-            .filter_map(|member| history.member(member))
-            .filter(|_| server.config.follows_cascades);
         let mut children = HashMap::<&TableId, Vec<(&TableId, &ForeignKey)>>::default();
-        for (def, key) in members.flat_map(|def| hidden_cascades(def, server).map(move |key| (def, key))) {
+        for (def, key) in history.cascades(server) {
             children.entry(&key.parent).or_default().push((&def.id, key));
         }
         let mut this = Self::default();

@@ -35,6 +35,8 @@ pub(crate) struct Setting<'a> {
     pub copies: bool,
     /// The job is starting, so all that differs is due to a change of the job.
     pub starts: bool,
+    /// Of a target's sources, only the edited ones and one of each shape take part.
+    pub is_excerpt: bool,
 }
 
 pub(crate) struct Draft<'a> {
@@ -73,13 +75,17 @@ impl<'a> Draft<'a> {
             mends: Vec::new(),
             conduct: Arc::default(),
         };
-        let feeds = old.iter().flat_map(|old| &old.feeds).map(feed).collect();
+        let feeds = match setting.is_excerpt {
+            true => sources.iter().filter_map(|source| old?.feed(source)).map(feed).collect(),
+            false => old.iter().flat_map(|old| &old.feeds).map(feed).collect(),
+        };
         let table = old
             .map(|old| &old.table)
             .or(wanted.as_ref())
             .cloned()
             .ok_or_else(|| Error::internal("a target has no source"))?;
-        let target = Target { table, has_origin, feeds, fate: Fate::Stays, alterations: Vec::new() };
+        let is_excerpt = setting.is_excerpt;
+        let target = Target { table, has_origin, feeds, fate: Fate::Stays, alterations: Vec::new(), is_excerpt };
         let is_blind = lacks_origin || !old.map_or(has_origin, |old| old.has_origin);
         let mut draft = Self { setting, target, is_blind, lacks_origin, needs_sweep: false, warnings: Vec::new() };
 
@@ -163,6 +169,28 @@ impl<'a> Draft<'a> {
             true => Err(exception(&self.target.table.id)),
             false => Ok(()),
         }
+    }
+
+    /// Whether all that is remembered of the target stays as it is, here and in the sink.
+    pub fn only_sets_values(&self, old: &TargetState) -> bool {
+        let Target { table, feeds, fate, alterations, .. } = &self.target;
+        let has_same_conduct = |feed: usize| {
+            self.change(feed).zip(self.program(feed)).is_none_or(|((_, before), after)| {
+                [before, after].iter().all(|program| program.source.foreign_keys.is_empty())
+                    && before.promises_key() == after.promises_key()
+            })
+        };
+        let stays = |(index, Feed { state, restarts, mends, .. }): (usize, &Feed)| {
+            !restarts
+                && old.feed(&state.source) == Some(state)
+                && !mends.iter().any(|mend| matches!(mend, Mend::Clear))
+                && has_same_conduct(index)
+        };
+        !self.is_blind
+            && *table == old.table
+            && *fate == Fate::Stays
+            && alterations.is_empty()
+            && feeds.iter().enumerate().all(stays)
     }
 
     /// Says what the sink has to know of each feed.

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use rowtide_testkit::{Database, Flavor, Job};
+use rowtide_testkit::{Database, Flavor, Job, Postgres};
 
 use crate::chaos::{Writers, seed, server, with_writers};
-use crate::rig::{Rig, Target, lines};
+use crate::rig::{Rig, Target, lines, usual_source};
 
 crate::trials![
     schema_changes_survive_kills for [
@@ -16,6 +16,7 @@ crate::trials![
         ("lenient", Flavor::MySql9, Target::Postgres),
         ("evolve", Flavor::MySql84, Target::Sqlite),
     ],
+    light_changes_take_few_round_trips,
     cascades_survive_kills for [
         (Flavor::MySql84, Target::Postgres),
         (Flavor::MariaDb, Target::MySql),
@@ -130,6 +131,31 @@ fn schema_changes_survive_kills((behavior, flavor, target): (&str, Flavor, Targe
             ours.symmetric_difference(&theirs).take(6).collect::<Vec<_>>()
         );
     }
+}
+
+/// All other tables wait for each of them.
+fn light_changes_take_few_round_trips() {
+    let target = Postgres::start(&["--log_statement=all"]);
+    let rig = Rig::onto(usual_source(), &target);
+    rig.sql("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)");
+    (0..3).for_each(|n| drop(rig.sql(&format!("CREATE TABLE shard_{n} LIKE t; INSERT INTO shard_{n} VALUES (1)"))));
+    rig.configure("", "route:\n  - source-table: {db}.shard_\\.*\n    sink-table: {db}.merged\n");
+    rig.job.catch_up();
+    let mut run = rig.job.start();
+    let mut statements_for = |table: &str| {
+        let (before, alter) = (target.log().len(), format!("ALTER TABLE {table} ADD tier INT NOT NULL DEFAULT 3"));
+        rig.sql(&alter);
+        run.wait_until("the change is followed", |run| run.stderr().contains(&alter));
+        let log = target.log().split_off(before);
+        (log.matches("statement: ").count(), log)
+    };
+    statements_for("shard_0");
+    for (table, most) in [("t", 5), ("shard_2", 4)] {
+        let (count, log) = statements_for(table);
+        assert!((2..=most).contains(&count), "{log}");
+    }
+    assert_eq!(rig.read("SELECT _table_name, tier FROM {{merged}}"), ["shard_0|3", "shard_1|NULL", "shard_2|3"]);
+    rig.assert_same("t");
 }
 
 fn cascades_survive_kills((flavor, target): (Flavor, Target)) {

@@ -1,4 +1,5 @@
-//! How long a schema change to one table holds up another, which is written steadily.
+//! How long a schema change to one table holds up another, which is written steadily: the longest latency of a
+//! period with the change, less that of a like period without.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -33,17 +34,23 @@ pub fn measure(trial: &Trial, rowtide: &Rowtide, report: &mut Report) -> Result<
 
     let mut run = job.spawn(&["run", Job::FILE]);
     run.try_wait_until("it has started", |run| run.stderr().contains("following"))?;
-    for (change, in_postgres) in CHANGES {
+    let mut longest_latency = |change: Option<&str>| -> Result<Duration> {
         let first_id: u64 = source.try_value(&format!("SELECT COUNT(*) + 1 FROM {steady}"))?.parse()?;
         let sent = thread::scope(|scope| {
             let writer = scope.spawn(|| insert_steadily(source, trial.shape, first_id..first_id + WRITES));
             thread::sleep(Duration::from_millis(500));
-            source.try_run(&format!("ALTER TABLE {altered} {change}"))?;
+            change.map(|change| source.try_run(&format!("ALTER TABLE {altered} {change}"))).transpose()?;
             writer.join().unwrap_or_else(|_| bail!("the writer panicked"))
         })?;
         let arrival = format!("SELECT 1 FROM {steady} WHERE id = {}", first_id + WRITES - 1);
         run.try_wait_until("the last row arrives", |_| target.try_value(&arrival).is_ok())?;
-        let longest = delays(target, &steady, first_id, &sent)?.pop().unwrap_or_default();
+        Ok(delays(target, &steady, first_id, &sent)?.pop().unwrap_or_default())
+    };
+    // The first period only warms the connections and caches up.
+    longest_latency(None)?;
+    for (change, in_postgres) in CHANGES {
+        let (without, with) = (longest_latency(None)?, longest_latency(Some(change))?);
+        let added = with.saturating_sub(without);
 
         let began = Instant::now();
         target.try_run(&format!("ALTER TABLE twin {in_postgres}"))?;
@@ -51,7 +58,8 @@ pub fn measure(trial: &Trial, rowtide: &Rowtide, report: &mut Report) -> Result<
         report.add_other(
             trial,
             format!(
-                "`{change}` on 1,000,000 rows delays another table by {longest:.0?}; PostgreSQL alone takes {own:.0?}"
+                "`{change}` on 1,000,000 rows delays another table by {added:.1?} (longest latency {with:.1?}, and \
+                 {without:.1?} with no change); PostgreSQL alone takes {own:.1?}"
             ),
         );
     }

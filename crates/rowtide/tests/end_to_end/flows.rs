@@ -2,16 +2,19 @@
 
 use std::path::Path;
 
+use fastrand::Rng;
 use rowtide_testkit::{
     ADMIN_PASSWORD, ADMIN_USER, CDC_PASSWORD, CDC_USER, Database, Flavor, MySql, Postgres, Run, Sqlite,
 };
 
+use crate::chaos::{seed, server, with_writers};
 use crate::rig::{Rig, Target, assert_mentions, lines, usual_source};
 
 crate::trials![
     sinks_share_one_binlog_connection for [(Flavor::MySql84, "ON"), (Flavor::MySql80, "OFF"), (Flavor::MariaDb, "ON")],
     flows_that_start_apart_share_one_connection for [Flavor::MySql84, Flavor::MariaDb],
     flows_that_wait_for_one_another_go_on,
+    flows_of_one_connection_survive_kills for [Flavor::MySql84, Flavor::MariaDb],
     two_servers_fill_one_table,
 ];
 
@@ -167,6 +170,36 @@ fn flows_that_wait_for_one_another_go_on() {
     rig.job.spawn(&["run", JOB, "--until-caught-up"]).expect_exit(0);
     assert_eq!(rig.read("SELECT COUNT(*), MIN(LENGTH(padding)) FROM {{t}}"), ["1000|60000"]);
     assert_eq!(dumps(&rig), 2);
+}
+
+/// On a busy server, places are known by their GTIDs alone, and each kill leaves the flows at other ones.
+fn flows_of_one_connection_survive_kills(flavor: Flavor) {
+    let server = server(flavor, "ON");
+    let rig = Rig::new(&server, Target::Postgres);
+    rig.sql("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, padding TEXT)");
+    let (source, first) = (cdc(&server, &rig.db, ""), postgres(&rig.db));
+    let script = format!(
+        "CREATE TABLE t (id INT) WITH ({source}); CREATE TABLE first (id INT) WITH ({first});
+         CREATE TABLE second (id INT) WITH ('connector' = 'jdbc', 'url' = 'jdbc:sqlite:copy.db', 'table-name' = 't');
+         INSERT INTO first SELECT id FROM t; INSERT INTO second SELECT id FROM t;"
+    );
+    rig.job.write(JOB, &script);
+    let insert = |_: &mut Rng| "INSERT INTO t (padding) VALUES (REPEAT('x', 2000)), ('')".to_owned();
+    with_writers(&rig, insert, |writers| {
+        let mut random = Rng::with_seed(seed());
+        for _ in 0..8 {
+            let mut run = rig.job.spawn(&["run", JOB]);
+            run.wait_until("both flows run", |run| run.stderr().matches("following").count() >= 2);
+            writers.await_more(random.usize(..200));
+            assert!(run.exit_status().is_none(), "{}", run.stderr());
+            run.kill();
+        }
+    });
+    rig.job.spawn(&["run", JOB, "--until-caught-up"]).expect_exit(0);
+    let sums = "SELECT COUNT(*), SUM(id) FROM";
+    let expected = lines(rig.sql(&format!("{sums} t")));
+    assert_eq!(rig.read(&format!("{sums} {{{{t}}}}")), expected);
+    assert_eq!(lines(Sqlite::at(rig.job.path("copy.db")).try_rows(&format!("{sums} t")).unwrap()), expected);
 }
 
 fn two_servers_fill_one_table() {

@@ -6,10 +6,10 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerContext;
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
-use rdkafka::{ClientContext, TopicPartitionList};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rowtide_core::{Error, Fault};
 
 /// A port that speaks another protocol may just hang up, of which librdkafka tells nothing.
@@ -22,7 +22,6 @@ const PROTOCOL: &str = "check that `properties.security.protocol` is what this p
 pub struct Monitor {
     trouble: Mutex<Option<Error>>,
     is_cut_off: AtomicBool,
-    commits_fail: AtomicBool,
 }
 
 impl Monitor {
@@ -70,17 +69,7 @@ impl ClientContext for Monitor {
     }
 }
 
-impl ConsumerContext for Monitor {
-    fn commit_callback(&self, result: KafkaResult<()>, offsets: &TopicPartitionList) {
-        let failure = result.and_then(|()| offsets.elements().iter().try_for_each(|offset| offset.error())).err();
-        if let (false, Some(error)) = (self.commits_fail.swap(failure.is_some(), Relaxed), failure) {
-            let cause = self.explain(&error);
-            tracing::warn!(
-                "cannot commit offsets to the group: {cause}; the job resumes from its own, but lag monitors will be behind"
-            );
-        }
-    }
-}
+impl ConsumerContext for Monitor {}
 
 /// `reason` is librdkafka's text, if it gave any.
 pub fn explain(code: Code, reason: &str) -> Error {

@@ -27,7 +27,6 @@ use rowtide_formats::Format;
 use self::facts::{FACTS, Fact};
 use self::group::Group;
 use self::locate::{Located, locate};
-use self::progress::Progress;
 use self::reader::KafkaReader;
 use self::rows::{OF_VALUE, Rows};
 use crate::client::Cluster;
@@ -54,7 +53,7 @@ const FETCHING: &[(&str, &str)] = &[
 pub struct KafkaSource {
     config: Arc<Config>,
     table: Arc<Table>,
-    group: Option<Group>,
+    group: Group,
 }
 
 impl KafkaSource {
@@ -71,7 +70,7 @@ impl KafkaSource {
             };
         let checked = checked.and_then(|()| Rows::new(&config, table.clone(), Arc::default()));
         findings.note(checked.map_err(|error| error.at(options.span.clone())))?;
-        Some(Self { group: config.properties.consumer.group.clone().map(Group::new), config: config.into(), table })
+        Some(Self { group: Group::default(), config: config.into(), table })
     }
 
     pub fn changes(&self) -> Changes {
@@ -122,7 +121,9 @@ impl Source for KafkaSource {
     }
 
     async fn check(&self, resume: Option<Resume>, findings: &mut Findings) -> Result<Survey> {
-        self.group.iter().filter(|_| resume.is_none()).for_each(Group::hold);
+        if let (Some(name), None) = (&self.config.properties.consumer.group, &resume) {
+            self.group.hold(name);
+        }
         let (_, survey, located) = self.connect(resume).await?;
         findings.warnings.extend(located.notices);
         Ok(survey)
@@ -137,8 +138,10 @@ impl Source for KafkaSource {
         // Findings are shown only at launch, and offsets may be lost at any time.
         located.notices.iter().for_each(|notice| tracing::warn!("{notice}"));
         // A job that ends at a group's offsets is not that group's reader.
-        let commits = self.config.properties.consumer.commits && self.config.scan.end != Some(Point::Group);
-        self.group.iter().filter(|_| commits).for_each(|group| group.commit_through(cluster.clone()));
+        let consumer = &self.config.properties.consumer;
+        if consumer.group.is_some() && consumer.commits && self.config.scan.end != Some(Point::Group) {
+            self.group.commit_through(self.config.clone(), cluster.clone());
+        }
         Ok(Some(Opened {
             survey,
             position: located.progress.position()?,
@@ -148,9 +151,7 @@ impl Source for KafkaSource {
     }
 
     async fn checkpointed(&self, position: &Position, is_last: bool) {
-        if let (Some(group), Ok(progress)) = (&self.group, Progress::parse(position)) {
-            group.checkpointed(&progress, &self.config.topics, is_last).await;
-        }
+        self.group.checkpointed(position, is_last).await;
     }
 }
 

@@ -1,8 +1,10 @@
 //! The Kafka source under faults, and with what a case file cannot hold.
 
 use std::ops::Range;
+use std::time::Duration;
 
-use rowtide_testkit::{Kafka, Listener, Message, Run};
+use rowtide_testkit::rdkafka::consumer::{BaseConsumer, Consumer};
+use rowtide_testkit::{Kafka, Listener, Message, Run, wait_until};
 
 use crate::rig::{Rig, SCRIPT, Target, assert_fails, assert_mentions, usual_source};
 
@@ -12,6 +14,7 @@ crate::trials![
     retention_overtakes_a_running_job,
     a_compacted_topic_is_read_to_its_end,
     a_large_message_and_keys_on_one_line,
+    a_group_with_members_refuses_commits,
 ];
 
 /// A job from the topic `{db}.t` into the table `copy`, which has no key.
@@ -109,7 +112,7 @@ fn a_compacted_topic_is_read_to_its_end() {
     kafka.create_topic(&topic, 1, &settings);
     (0..3).for_each(|_| kafka.produce(&topic, numbers(0..10)));
     // These close the segments before them, and leave nothing to read at the end.
-    rowtide_testkit::wait_until("the topic is compacted", || {
+    wait_until("the topic is compacted", || {
         kafka.begin(&topic, numbers(10..11)).abort();
         kafka.read(&topic).len() == 10
     });
@@ -132,4 +135,17 @@ fn a_large_message_and_keys_on_one_line() {
     kafka.produce_with(&[("message.max.bytes", "20000000")], &topic, numbers(0..5).chain([large]));
     catch_up(&rig);
     assert_eq!(rig.read("SELECT COUNT(*), MAX(size) FROM {{copy}}"), ["6|10000000"]);
+}
+
+fn a_group_with_members_refuses_commits() {
+    let kafka = Kafka::shared();
+    let (rig, topic) = copying(Target::Sqlite, kafka, "");
+    kafka.create_topic(&topic, 1, &[]);
+    let member: BaseConsumer = kafka.client().set("group.id", &rig.db).create().unwrap();
+    member.subscribe(&[&topic]).unwrap();
+    wait_until("it has joined", || member.poll(Duration::ZERO).is_none() && member.assignment().unwrap().count() > 0);
+    kafka.produce(&topic, numbers(0..3));
+    let mut run = start(&rig);
+    run.wait_until("it warns", |run| run.stderr().contains("other consumers are active in the group"));
+    run.wait_until("the messages have arrived all the same", |_| count(&rig) == 3);
 }

@@ -86,7 +86,7 @@ impl Rows {
     pub fn push(&mut self, topic: &str, message: &Message<'_>) -> Result<()> {
         let before = self.len();
         match self.keys {
-            None => drop(decode(&mut self.values, message.value())?),
+            None => _ = decode(&mut self.values, message.value())?,
             Some(_) => self.pair(message)?,
         }
         if self.has_facts {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rowtide_core::progress::{ChunkRecord, Position};
+pub use rowtide_core::sink::fenced;
 use rowtide_core::sink::{Identity, Marker, OWN_TABLE_PREFIX, Recalled};
 use rowtide_core::target::{FeedState, TargetState};
 use rowtide_core::{Error, Result, Table, TableId};
@@ -413,11 +414,6 @@ impl Markers {
 
 pub fn digest(text: &str) -> String {
     Uuid::new_v5(&Uuid::NAMESPACE_OID, text.as_bytes()).simple().to_string()
-}
-
-pub fn fenced() -> Error {
-    Error::lasting("another process has taken this job over, so this one stops")
-        .remedy("run each job in one place at a time")
 }
 
 fn damaged(table: &Name) -> Error {

@@ -2,6 +2,8 @@
 
 pub mod client;
 pub mod config;
+mod sink;
 mod source;
 
+pub use sink::{KafkaSink, written_metadata_type};
 pub use source::{KafkaSource, metadata_type as read_metadata_type};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::TableId;
-use crate::target::{Amendment, Fate, TargetState};
+use crate::target::{Amendment, Fate, Target, TargetState};
 
 /// A place in a source's log, between two transactions.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,6 +44,18 @@ impl Memory {
         for source in amendment.copies.iter().map(|(source, _)| source).chain(&amendment.abandoned) {
             self.chunks.remove(source);
         }
+    }
+
+    /// For a sink, which sees only an amendment's targets: notes their new shapes, and forgets the chunks of copies that
+    /// start again or are called off.
+    pub fn follow(&mut self, targets: &[Target]) {
+        let feeds = targets.iter().flat_map(|target| &target.feeds);
+        let restarted = feeds.filter(|feed| feed.restarts).map(|feed| (feed.state.source.clone(), false));
+        self.amend(&Amendment { targets: targets.to_vec(), copies: restarted.collect(), ..Amendment::default() });
+        let Self { targets, chunks } = self;
+        chunks.retain(|source, _| {
+            targets.values().filter_map(|target| target.feed(source)).any(|feed| feed.stage.takes_chunks())
+        });
     }
 
     pub fn copied(&mut self, source: &TableId) {

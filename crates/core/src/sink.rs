@@ -13,7 +13,7 @@ use crate::change::Cascade;
 use crate::error::Findings;
 use crate::progress::{ChunkRecord, Memory, Position};
 use crate::target::Target;
-use crate::{Batch, Result, TableId};
+use crate::{Batch, Error, Result, TableId};
 
 /// Tables whose names start like this are rowtide's own, and are never captured.
 pub const OWN_TABLE_PREFIX: &str = "_rowtide_";
@@ -38,6 +38,12 @@ pub struct Identity {
     pub process: String,
     /// The fence number that this process held before it lost its connection.
     pub fence: Option<u64>,
+}
+
+/// What stops a process that finds another in its place.
+pub fn fenced() -> Error {
+    Error::lasting("another process has taken this job over, so this one stops")
+        .remedy("run each job in one place at a time")
 }
 
 /// Tables that a job is about to write.

@@ -88,10 +88,11 @@ impl Encoder {
 
     /// Hands `emit` each row's number and its line, which has no line break at its end.
     pub fn encode(&self, batch: &Batch, mut emit: impl FnMut(usize, &[u8]) -> Result<()>) -> Result<()> {
-        let (messages, mut buffer) = (self.messages(batch.columns())?, Vec::new());
+        let (messages, mut line) = (self.messages(batch.columns())?, Vec::new());
         batch.kinds().iter().enumerate().try_for_each(|(row, &kind)| {
-            let message = messages.get(row, kind, &mut buffer)?.unwrap_or_default();
-            emit(row, &message[..message.len().saturating_sub(self.ending.len())])
+            line.clear();
+            messages.append(row, kind, &mut line)?;
+            emit(row, &line[..line.len() - self.ending.len()])
         })
     }
 }
@@ -107,10 +108,9 @@ pub struct Messages<'a> {
 }
 
 impl Messages<'_> {
-    /// A row as a change of this kind, written over what `out` holds. `None` is `raw`'s NULL.
-    pub fn get<'o>(&self, row: usize, kind: ChangeKind, out: &'o mut Vec<u8>) -> Result<Option<&'o [u8]>> {
+    /// Writes a row as a change of this kind, and says whether there is a message: `raw` has none for NULL.
+    pub fn append(&self, row: usize, kind: ChangeKind, out: &mut Vec<u8>) -> Result<bool> {
         let Self { encoder, fields } = self;
-        out.clear();
         match &encoder.writer {
             Writer::Json(json, Some(wrappings)) => {
                 let Wrapping { before, between, after } = &wrappings[kind as usize];
@@ -132,10 +132,10 @@ impl Messages<'_> {
                 out.extend_from_slice(encoder.ending.as_bytes());
             }
             Writer::Raw(raw) => match fields[0].value(row) {
-                Value::Null => return Ok(None),
+                Value::Null => return Ok(false),
                 value => raw.encode(value, &encoder.types[0], out)?,
             },
         }
-        Ok(Some(out))
+        Ok(true)
     }
 }

@@ -6,9 +6,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use foldhash::HashMap;
 use rowtide_core::change::Cascade;
-use rowtide_core::progress::{Memory, Position};
+use rowtide_core::progress::Position;
 use rowtide_core::sink::{Claim, Mark, Marker, Phase, Session, Writer};
-use rowtide_core::target::Amendment;
 use rowtide_core::{Batch, Error, Result, TableId};
 use tokio::task::block_in_place;
 
@@ -48,17 +47,6 @@ async fn keep_rolling(parts: Weak<Mutex<Parts>>, interval: Duration) {
     }
 }
 
-/// Notes the targets' new shapes, and forgets the chunks of copies that start again or are called off.
-fn remember(memory: &mut Memory, claim: Claim<'_>) {
-    let feeds = claim.targets.iter().flat_map(|target| &target.feeds);
-    let restarted = feeds.filter(|feed| feed.restarts).map(|feed| (feed.state.source.clone(), false));
-    memory.amend(&Amendment { targets: claim.targets.to_vec(), copies: restarted.collect(), ..Amendment::default() });
-    let Memory { targets, chunks } = memory;
-    chunks.retain(|source, _| {
-        targets.values().filter_map(|target| target.feed(source)).any(|feed| feed.stage.takes_chunks())
-    });
-}
-
 #[async_trait]
 impl Session for FileSession {
     fn marker(&self) -> Option<Marker> {
@@ -71,7 +59,7 @@ impl Session for FileSession {
             let predecessor = claim.fresh.and_then(|fresh| fresh.predecessor.as_deref()).map(|job| self.sink.desk(job));
             predecessor.filter(|desk| desk.exists()).map(Parts::take_over).transpose()?;
             let mut parts = lock(&self.parts);
-            remember(&mut parts.ledger.memory, claim);
+            parts.ledger.memory.follow(claim.targets);
             parts.ledger.position = Some(position.clone());
             parts.commit()
         })
@@ -144,7 +132,7 @@ impl Writer for FileWriter {
     }
 
     async fn amend(&mut self, claim: Claim<'_>) -> Result<()> {
-        remember(&mut lock(&self.parts).ledger.memory, claim);
+        lock(&self.parts).ledger.memory.follow(claim.targets);
         Ok(())
     }
 

@@ -21,6 +21,11 @@ pub enum Guarantee {
     ExactlyOnce,
 }
 
+impl Guarantee {
+    pub const NAMES: [(&str, Self); 3] =
+        [("exactly-once", Self::ExactlyOnce), ("at-least-once", Self::AtLeastOnce), ("none", Self::None)];
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Partitioner {
     /// By the key's murmur2.
@@ -31,13 +36,8 @@ pub enum Partitioner {
 
 impl Write {
     pub(super) fn read(options: &mut OptionReader<'_>, connector: Connector) -> Self {
-        let guarantees = [
-            ("exactly-once", Guarantee::ExactlyOnce),
-            ("at-least-once", Guarantee::AtLeastOnce),
-            ("none", Guarantee::None),
-        ];
-        let guarantee =
-            options.choice("sink.delivery-guarantee", &guarantees).or(options.choice("sink.semantic", &guarantees));
+        let guarantee = options.choice("sink.delivery-guarantee", &Guarantee::NAMES);
+        let guarantee = guarantee.or(options.choice("sink.semantic", &Guarantee::NAMES));
         let (mut partitioner, mut buffer) = (None, Default::default());
         match connector {
             Connector::Kafka => {

@@ -7,6 +7,7 @@ use rowtide_core::error::{Findings, unknown};
 use rowtide_core::sink::{Fidelity, Sink};
 use rowtide_core::source::Source;
 use rowtide_database::DatabaseSink;
+use rowtide_kafka::KafkaSink;
 use rowtide_mysql_sink::MySql;
 use rowtide_mysql_source::MySqlSource;
 use rowtide_plan::{Settings, Wiring};
@@ -20,7 +21,7 @@ use super::Job;
 use crate::arguments::JobArguments;
 
 const SOURCES: &[&str] = &["mysql"];
-const SINKS: &[&str] = &["postgres", "hologres", "mysql", "sqlite", "values"];
+const SINKS: &[&str] = &["postgres", "hologres", "mysql", "sqlite", "kafka", "values"];
 /// Flink CDC's other connectors, which are named as such rather than taken for misspellings.
 const ELSEWHERE: &[&str] = &[
     "postgres",
@@ -65,6 +66,7 @@ fn sink(connector: &Connector, settings: &Settings, findings: &mut Findings) -> 
         "hologres" => Box::new(DatabaseSink::new(Hologres::new(options, findings)?, zone)),
         "mysql" => Box::new(DatabaseSink::new(MySql::new(options, findings)?, zone)),
         "sqlite" => Box::new(DatabaseSink::new(Sqlite::new(options, findings)?, zone)),
+        "kafka" => Box::new(KafkaSink::pipeline(options, findings)?),
         "values" => Box::new(Values::new(options, findings)),
         _ => return findings.note(Err(unknown_kind("sink", connector, SINKS))),
     })

@@ -11,6 +11,7 @@ use rowtide_datagen::Datagen;
 use rowtide_filesystem::FileSource;
 use rowtide_jdbc::Jdbc;
 use rowtide_kafka::config::{Config, Connector};
+use rowtide_kafka::KafkaSink;
 use rowtide_mysql_sink::MySql;
 use rowtide_mysql_source::MySqlSource;
 use rowtide_plan::Settings;
@@ -137,6 +138,15 @@ fn kafka(page: &mut Page) {
     page.some_of("Kafka's properties", about, owner, properties, |it| read(Connector::Kafka, none, it));
 }
 
+fn kafka_sink(page: &mut Page) {
+    let about = "A pipeline's `kafka` sink: see [kafka-sinks.md](kafka-sinks.md#pipelines). It also takes Kafka's properties, `key.format`, \
+        `value.format`, and the options of those formats.";
+    let is_own = |name: &str| !name.starts_with("properties.");
+page.some_of("Kafka sink", about, "the kafka sink", is_own, |it| KafkaSink::pipeline(&Options::default(), it));
+    let about = "Each name follows `debezium-json.`. All but `include-schema.enabled` may also follow `canal-json.`.";
+    page.section("A pipeline's value formats", about, "a pipeline's", |it| KafkaSink::pipeline(&Options::default(), it));
+}
+
 fn local(page: &mut Page) {
     let none = &Options::default();
     page.section("print", "See [sql.md](sql.md#print-and-select).", "the print", |it| Style::new(none, it));
@@ -170,6 +180,7 @@ fn the_option_reference_is_current() {
     databases(&mut page);
     jdbc(&mut page);
     kafka(&mut page);
+    kafka_sink(&mut page);
     local(&mut page);
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/options.md");
     if std::env::var_os("ROWTIDE_REWRITE").is_some() {

@@ -10,16 +10,16 @@ use rowtide_core::{DataType, Error, Result, TableId};
 use rowtide_database::{Database, DatabaseSink, Lookup};
 use rowtide_filesystem::FileSink;
 use rowtide_jdbc::{Jdbc, Kind};
+use rowtide_kafka::KafkaSink;
+use rowtide_kafka::config::Connector;
 use rowtide_mysql_sink::MySql;
 use rowtide_postgres_sink::{Hologres, Postgres, property_name};
 use rowtide_sql::{Endpoint, InCatalog};
 use rowtide_sqlite_sink::Sqlite;
 use rowtide_values_sink::Style;
 
-const SINKS: &[&str] = &["jdbc", "hologres", "mysql", "filesystem", "print", "blackhole"];
+const SINKS: &[&str] = &["jdbc", "hologres", "mysql", "kafka", "upsert-kafka", "filesystem", "print", "blackhole"];
 const ELSEWHERE: &[&str] = &[
-    "kafka",
-    "upsert-kafka",
     "elasticsearch-6",
     "elasticsearch-7",
     "hbase-2.2",
@@ -106,19 +106,33 @@ pub fn writing(endpoint: &Endpoint, has_updates: bool, findings: &mut Findings) 
         "filesystem" => {
             let sink = FileSink::new(endpoint.table.clone(), &endpoint.options, findings)?;
             if has_updates && !sink.takes_updates() {
-                let error = Error::job("this table's format holds only inserts, and the query has updates and deletes");
-                let remedy = "use `debezium-json` or `canal-json`, or read every change as an insert with `scan.read-changelog-as-append-only.enabled`";
-                return findings.note(Err(error.remedy(remedy).at(endpoint.span.clone())));
+                return findings.note(Err(only_inserts(endpoint, "`debezium-json` or `canal-json`")));
             }
             Some(Writing::Messages { sink: Box::new(sink), kind: "files", is_keyed: false })
+        }
+        name if let Some(connector) = Connector::named(name) => {
+            let sink = KafkaSink::table(connector, &endpoint.table, &endpoint.options, has_updates, findings)?;
+            if has_updates && !sink.takes_updates() {
+                let others = "the connector `upsert-kafka` with a PRIMARY KEY, or the format `debezium-json`";
+                return findings.note(Err(only_inserts(endpoint, others)));
+            }
+            Some(Writing::Messages { sink: Box::new(sink), kind: "topics", is_keyed: connector == Connector::Upsert })
         }
         _ => findings.note(Err(unknown_connector(endpoint, "sink", SINKS))),
     }
 }
 
+fn only_inserts(endpoint: &Endpoint, others: &str) -> Error {
+    Error::job("this table's format holds only inserts, and the query has updates and deletes")
+        .remedy(format!("use {others}, or read every change as an insert with `scan.read-changelog-as-append-only.enabled`"))
+        .at(endpoint.span.clone())
+}
+
 /// The type of metadata that a query can write.
-pub fn metadata(_: &Endpoint, key: &str) -> Result<DataType> {
-    Err(Error::job(format!("the metadata `{key}` cannot be written")).remedy("add VIRTUAL"))
+pub fn metadata(endpoint: &Endpoint, key: &str) -> Result<DataType> {
+    Connector::named(&endpoint.connector.value)
+        .and_then(|_| rowtide_kafka::written_metadata_type(key))
+        .ok_or_else(|| Error::job(format!("the metadata `{key}` cannot be written")).remedy("add VIRTUAL"))
 }
 
 pub fn database_table(endpoint: &Endpoint, findings: &mut Findings) -> Option<DatabaseTable> {

@@ -39,7 +39,7 @@ pub fn server(flavor: Flavor, gtids: &str) -> MySql {
 }
 
 /// Keys whose order only the server knows, sparse ones, and none at all.
-fn create_tables(rig: &Rig<'_>) {
+pub fn create_tables(rig: &Rig<'_>) {
     rig.sql(
         "CREATE TABLE numbers (id BIGINT PRIMARY KEY, n INT, v INT, KEY (n));
          CREATE TABLE texts (tenant VARCHAR(9), id VARCHAR(20), n INT, v INT, PRIMARY KEY (tenant, id), KEY (n)) COLLATE utf8mb4_general_ci;
@@ -107,9 +107,13 @@ impl Writers {
 
     /// Pauses until the job has worked off its backlog. On a starved machine that would otherwise outgrow every run.
     pub fn let_catch_up(&self, rig: &Rig<'_>, run: &mut Run) {
+        self.pause(rig, || rig.await_same(run, "alive"));
+    }
+
+    fn pause(&self, rig: &Rig<'_>, await_alive: impl FnOnce()) {
         self.paused.store(true, Ordering::Relaxed);
         rig.sql("UPDATE alive SET beat = beat + 1");
-        rig.await_same(run, "alive");
+        await_alive();
         self.paused.store(false, Ordering::Relaxed);
     }
 }
@@ -158,7 +162,8 @@ fn every_row_survives_kills((flavor, gtids, target): (Flavor, &str, Target)) {
     survive_kills(&Rig::new(&server, target), target, "", &TABLES);
 }
 
-fn kill_again_and_again(rig: &Rig<'_>, file: &str) {
+/// `await_alive` waits until the target has the source's table `alive`.
+pub fn kill_again_and_again(rig: &Rig<'_>, file: &str, await_alive: impl Fn(&mut Run)) {
     with_writers(rig, random_transaction, |writers| {
         let (mut random, mut kills_during_copy, mut kills_after) = (Rng::with_seed(seed()), 0, 0);
         while kills_after < 4 {
@@ -168,7 +173,7 @@ fn kill_again_and_again(rig: &Rig<'_>, file: &str) {
                 run.wait_until("it has started", |run| run.stderr().contains("to copy"));
             }
             if kills_during_copy % 4 == 3 {
-                writers.let_catch_up(rig, &mut run);
+                writers.pause(rig, || await_alive(&mut run));
             }
             // The runs grow longer, so that the copy ends on a slow machine too.
             writers.await_more(random.usize(..60 + 15 * kills_during_copy));
@@ -199,7 +204,7 @@ fn queries_survive_kills() {
          CREATE TABLE IF NOT EXISTS there.{target database}.alive AS TABLE mysql.{db}.alive;
          CREATE TABLE IF NOT EXISTS there.{target database}.bag AS TABLE mysql.{db}.bag;",
     );
-    kill_again_and_again(&rig, SCRIPT);
+    kill_again_and_again(&rig, SCRIPT, |run| rig.await_same(run, "alive"));
     rig.job.spawn(&["run", SCRIPT, "--until-caught-up"]).expect_exit(0);
     rig.assert_same("bag");
     for (theirs, ours) in [
@@ -224,7 +229,7 @@ pub fn survive_kills(rig: &Rig<'_>, target: Target, options: &str, tables: &[&st
         &format!("scan.incremental.snapshot.chunk.size: 40\n{options}"),
         "route:\n  - source-table: {db}.shard_\\.*\n    sink-table: {db}.merged\n",
     );
-    kill_again_and_again(rig, Job::FILE);
+    kill_again_and_again(rig, Job::FILE, |run| rig.await_same(run, "alive"));
     rig.job.catch_up();
     tables.iter().filter(|table| **table != "bytes").for_each(|table| rig.assert_same(table));
     let hex = if target == Target::Postgres { "upper(encode(id, 'hex'))" } else { "hex(id)" };

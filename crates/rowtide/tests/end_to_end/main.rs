@@ -10,6 +10,7 @@ mod flows;
 mod hologres;
 mod job_files;
 mod kafka_source;
+mod kafka_sinks;
 mod kafka_steps;
 mod lookups;
 mod ownership;
@@ -35,6 +36,7 @@ fn main() {
         hologres::trials(),
         lookups::trials(),
         kafka_source::trials(),
+        kafka_sinks::trials(),
         ownership::trials(),
         queries::answered_by_flink(),
         queries::trials(),

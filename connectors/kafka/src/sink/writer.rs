@@ -106,15 +106,19 @@ async fn take_over(sink: &KafkaSink, identity: &Identity) -> Result<(Producer, B
 /// Ends what the job left open before it started over, and removes its progress.
 async fn succeed(sink: &KafkaSink, job: &str) -> Result<()> {
     let progress = Progress::of(job, &sink.delivery)?;
+    let mut id = sink.delivery.transactional_id(job);
     match progress.exists().await {
-        Ok(true) => {}
-        Err(error) if sink.delivery.is_exact => return Err(error),
-        _ => return Ok(()),
-    }
-    let owner = progress.read(None).await.ok().flatten().and_then(|ledger| ledger.owner);
-    let id = owner.map_or_else(|| sink.delivery.transactional_id(job), |owner| owner.transactional_id);
-    if let Err(error) = progress.remove().await {
-        tracing::warn!("{}; it is no longer needed", error.message);
+        Ok(true) => {
+            let owner = progress.read(None).await.ok().flatten().and_then(|ledger| ledger.owner);
+            id = owner.map_or(id, |owner| owner.transactional_id);
+            // First, so that a process which is then refused finds nothing to go on from.
+            if let Err(error) = progress.remove().await {
+                tracing::warn!("{}; it is no longer needed", error.message);
+            }
+        }
+        // Such an account need not be allowed to look, or to use a transactional id.
+        _ if !sink.delivery.is_exact => return Ok(()),
+        found => drop(found?),
     }
     Producer::take_over(&sink.delivery, &id).await.map(drop)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use rowtide_testkit::{Job, Kafka, Message, Run, wait_until};
+use rowtide_testkit::{ADMIN_PASSWORD, ADMIN_USER, Job, Kafka, Listener, Message, Run, wait_until};
 use serde_json::Value;
 
 use crate::chaos::{create_tables, kill_again_and_again};
@@ -104,7 +104,7 @@ fn the_changelog_is_exact_across_kills() {
     let rig = Rig::new(usual_source(), Target::Sqlite);
     create_tables(&rig);
     Kafka::shared().create_topic(&topic(&rig, "numbers"), 3, &[]);
-    let sink = "partition.strategy: hash-by-key";
+    let sink = "partition.strategy: hash-by-key\ndebezium-json.encode.decimal-as-plain-number: true";
     configure(&rig, Kafka::shared(), "scan.incremental.snapshot.chunk.size: 150", sink, "");
     kill_again_and_again(&rig, Job::FILE, |run| {
         run.wait_until("it has caught up", |_| is_same(&rig, Kafka::shared(), "alive"));
@@ -183,8 +183,26 @@ fn a_transaction_outlasts_the_timeout() {
 }
 
 fn a_strict_broker_that_restarts() {
-    let kafka = Kafka::start(&["auto.create.topics.enable=false", "transaction.max.timeout.ms=60000"]);
+    let kafka = Kafka::start(&[
+        "auto.create.topics.enable=false",
+        "transaction.max.timeout.ms=60000",
+        "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "super.users=User:ANONYMOUS",
+    ]);
     let rig = with_bag("");
+    rig.sql("CREATE TABLE other (v INT)");
+    let without_rights = format!(
+        "type: kafka
+         properties.bootstrap.servers: {}
+         properties.security.protocol: SASL_PLAINTEXT
+         properties.sasl.mechanism: PLAIN
+         properties.sasl.jaas.config: org.apache.kafka.common.security.plain.PlainLoginModule required \
+             username=\"{ADMIN_USER}\" password=\"{ADMIN_PASSWORD}\";",
+        kafka.address_of(Listener::SaslPlaintext)
+    );
+    rig.write_job(&rig.yaml(&rig.source.source_yaml(), "", &indented(&without_rights), ""));
+    rig.assert_stops(&["authorization failed", "on the topics that start with `_rowtide_`", "at-least-once"]);
+    rig.sql("DROP TABLE other");
     configure(&rig, &kafka, "", "properties.transaction.timeout.ms: 70000", "");
     rig.assert_stops(&["the broker allows no transaction as long as"]);
     configure(&rig, &kafka, "", "", "");

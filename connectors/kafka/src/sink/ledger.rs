@@ -58,9 +58,8 @@ fn json(value: &impl Serialize) -> Vec<u8> {
 }
 
 fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
-    serde_json::from_slice(json).map_err(|_| {
-        Error::lasting("it has a message that rowtide did not write").remedy("run the job with --fresh")
-    })
+    serde_json::from_slice(json)
+        .map_err(|_| Error::lasting("it has a message that rowtide did not write").remedy("run the job with --fresh"))
 }
 
 impl Owner {
@@ -73,7 +72,9 @@ impl Ledger {
     pub fn read(records: &Records) -> Result<Self> {
         let owner = records.get(&key(&Entry::Owner, 0)).map(|owner| parse::<serde_json::Value>(owner)).transpose()?;
         if let Some(format) = owner.and_then(|owner| owner["format"].as_u64()).filter(|&it| it > FORMAT.into()) {
-            return Err(Error::lasting(format!("it has format {format}, from a newer rowtide")).remedy("upgrade rowtide"));
+            return Err(
+                Error::lasting(format!("it has format {format}, from a newer rowtide")).remedy("upgrade rowtide")
+            );
         }
         let mut entries = BTreeMap::<Entry, BTreeMap<usize, &[u8]>>::new();
         for (key, value) in records {
@@ -173,7 +174,8 @@ impl Ledger {
     /// The messages that store the overhang, and unless `is_part`, all that has changed. Each has at most about
     /// `piece_bytes`.
     pub fn messages(&mut self, is_part: bool, piece_bytes: usize) -> Vec<(Vec<u8>, Option<Vec<u8>>)> {
-        let (changed, mut messages) = (if is_part { BTreeSet::new() } else { std::mem::take(&mut self.changed) }, Vec::new());
+        let (changed, mut messages) =
+            (if is_part { BTreeSet::new() } else { std::mem::take(&mut self.changed) }, Vec::new());
         for entry in changed.into_iter().chain([Entry::Overhang]) {
             let value = self.value(&entry).unwrap_or_default();
             let pieces: Vec<_> = value.chunks(if entry == Entry::Owner { usize::MAX } else { piece_bytes }).collect();

@@ -86,7 +86,9 @@ impl KafkaSink {
     fn outlet(&self, table: &Table) -> Result<Arc<Outlet>> {
         match &self.outlets {
             Outlets::One(outlet) => Ok(outlet.clone()),
-            Outlets::Pipeline(pipeline) => pipeline.outlet(table).map(Arc::new).map_err(|error| error.within(&table.id)),
+            Outlets::Pipeline(pipeline) => {
+                pipeline.outlet(table).map(Arc::new).map_err(|error| error.within(&table.id))
+            }
         }
     }
 }

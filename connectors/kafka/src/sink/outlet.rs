@@ -46,7 +46,9 @@ pub enum Updates {
     /// The two rows of an update are one message.
     Joined,
     /// A key's new row, or a tombstone. Folding keeps only each key's last message in a batch.
-    Upserts { folds: bool },
+    Upserts {
+        folds: bool,
+    },
 }
 
 pub enum Placing {
@@ -178,8 +180,10 @@ impl Outlet {
         match self.time_column.map(|column| Cell { array: &batch.columns()[column], row }.shape()) {
             Some(Shape::Flat(Value::Instant(micros @ 1000..))) => Ok(Some(micros / 1000)),
             // Kafka takes nothing earlier, and librdkafka takes 0 for the present.
-            Some(Shape::Flat(Value::Instant(_))) => Err(Error::lasting("its `timestamp` is not after the start of 1970")
-                .remedy("give it a later one, or NULL for the present")),
+            Some(Shape::Flat(Value::Instant(_))) => {
+                Err(Error::lasting("its `timestamp` is not after the start of 1970")
+                    .remedy("give it a later one, or NULL for the present"))
+            }
             _ => Ok(None),
         }
     }
@@ -212,7 +216,11 @@ impl Outlet {
 
 impl Placing {
     /// Gives the partition of a row, out of so many. `turn` counts the messages.
-    pub fn placer<'a>(&'a self, batch: &'a Batch, turn: &'a mut u32) -> impl FnMut(usize, &dyn Fn() -> i32) -> Option<i32> {
+    pub fn placer<'a>(
+        &'a self,
+        batch: &'a Batch,
+        turn: &'a mut u32,
+    ) -> impl FnMut(usize, &dyn Fn() -> i32) -> Option<i32> {
         let columns = if let Self::ByColumns(columns) = self { &columns[..] } else { &[] };
         let (cells, mut text): (Vec<Cells<'_>>, _) = (columns.iter().map(|&it| batch.cells(it)).collect(), Vec::new());
         move |row, count| {

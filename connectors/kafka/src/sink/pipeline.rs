@@ -28,10 +28,14 @@ impl Pipeline {
         let properties = Properties::read(&mut reader);
         let guarantee = reader.choice("sink.delivery-guarantee", &Guarantee::NAMES);
         let id_prefix = reader.text("sink.transactional-id-prefix");
-        let topic = reader.parse("topic", |name| Some(name.trim()).filter(|it| !it.is_empty()).map(topic_name).transpose());
+        let topic =
+            reader.parse("topic", |name| Some(name.trim()).filter(|it| !it.is_empty()).map(topic_name).transpose());
         let mapping = reader.parse("sink.tableId-to-topic.mapping", |text| {
             let rule = |(tables, topic): (String, String)| Ok((Selector::parse(&tables)?, topic_name(&topic)?));
-            pairs(text, |pair| pair.rsplit_once(':'), "shop.orders:orders;shop.\\.*:rest")?.into_iter().map(rule).collect()
+            pairs(text, |pair| pair.rsplit_once(':'), "shop.orders:orders;shop.\\.*:rest")?
+                .into_iter()
+                .map(rule)
+                .collect()
         });
         let hashes_keys = reader.choice("partition.strategy", &[("all-to-zero", false), ("hash-by-key", true)]);
         let names_table = reader.flag("sink.add-tableId-to-header-enabled");
@@ -58,9 +62,14 @@ impl Pipeline {
             None => topic_name(&id.to_string())
                 .map_err(|error| error.remedy("give the table a topic in `sink.tableId-to-topic.mapping`"))?,
         };
-        let key_columns = [Column::new("TableId", DataType::String, false)].into_iter().chain(table.key_columns().cloned());
+        let key_columns =
+            [Column::new("TableId", DataType::String, false)].into_iter().chain(table.key_columns().cloned());
         let key = self.formats.key.encoder(&Table::new(id.clone(), key_columns.collect(), Vec::new()))?;
-        let names = [("namespace", id.namespace.as_deref()), ("schemaName", id.schema.as_deref()), ("tableName", Some(&id.name))];
+        let names = [
+            ("namespace", id.namespace.as_deref()),
+            ("schemaName", id.schema.as_deref()),
+            ("tableName", Some(&id.name)),
+        ];
         let names = names.map(|(header, name)| (header.to_owned(), name.unwrap_or_default().to_owned()));
         Ok(Outlet {
             topic: Topic { allowed: Topics::Named(vec![topic]), column: None },

@@ -160,8 +160,10 @@ impl Producer {
             }
             if let Some(topic) = missing.first() {
                 if advanced.elapsed() > CREATION {
-                    return Err(Error::lasting(format!("there is no topic `{topic}`, and the broker does not create it"))
-                        .remedy("create it, or set the broker's `auto.create.topics.enable`"));
+                    return Err(Error::lasting(format!(
+                        "there is no topic `{topic}`, and the broker does not create it"
+                    ))
+                    .remedy("create it, or set the broker's `auto.create.topics.enable`"));
                 }
                 tokio::time::sleep(Duration::from_millis(20)).await;
             }
@@ -175,7 +177,11 @@ impl Producer {
     }
 
     /// Queues a message for each number, and waits while the queue is full.
-    pub async fn send<'a>(&mut self, mut numbers: Range<usize>, mut record: impl FnMut(usize) -> Record<'a>) -> Result<()> {
+    pub async fn send<'a>(
+        &mut self,
+        mut numbers: Range<usize>,
+        mut record: impl FnMut(usize) -> Record<'a>,
+    ) -> Result<()> {
         if self.transactional.is_some() && self.began.is_none() && !numbers.is_empty() {
             self.client.begin_transaction().map_err(|error| self.explain(&error))?;
             self.began = Some(Instant::now());
@@ -183,9 +189,9 @@ impl Producer {
         let mut waiting = None;
         loop {
             let queue = || {
-let mut records = waiting.take().into_iter().chain(numbers.by_ref().map(&mut record));
-records.find_map(|record| self.client.send(record).err())
-};
+                let mut records = waiting.take().into_iter().chain(numbers.by_ref().map(&mut record));
+                records.find_map(|record| self.client.send(record).err())
+            };
             let Some((error, record)) = block_in_place(queue) else { return self.check() };
             match error.rdkafka_error_code() {
                 Some(Code::QueueFull) => waiting = Some(record),
@@ -227,7 +233,8 @@ records.find_map(|record| self.client.send(record).err())
     #[expect(unsafe_code, reason = "rdkafka's own flush leaves batches lingering, and then sleeps for 100 ms")]
     fn hurry(&self, timeout: Duration) -> bool {
         // SAFETY: the handle lives as long as the client, and librdkafka lets any thread flush.
-        let code = unsafe { rdkafka::bindings::rd_kafka_flush(self.client.client().native_ptr(), timeout.as_millis() as i32) };
+        let code =
+            unsafe { rdkafka::bindings::rd_kafka_flush(self.client.client().native_ptr(), timeout.as_millis() as i32) };
         Code::from(code) == Code::NoError
     }
 
@@ -290,12 +297,13 @@ records.find_map(|record| self.client.send(record).err())
     fn meaning(&self, error: &KafkaError) -> Error {
         let fatal = self.client.client().fatal_error().map(|(code, _)| code);
         match (fatal.or(error.rdkafka_error_code()), &self.transactional) {
-            (Some(Code::TransactionalIdAuthorizationFailed), Some(Transactional { id, .. })) => {
-                Error::lasting(format!("the account may not use the transactional id `{id}`")).remedy(
-                    "allow it Write and Describe on that id, set `sink.transactional-id-prefix` to a prefix that it may \
+            (Some(Code::TransactionalIdAuthorizationFailed), Some(Transactional { id, .. })) => Error::lasting(
+                format!("the account may not use the transactional id `{id}`"),
+            )
+            .remedy(
+                "allow it Write and Describe on that id, set `sink.transactional-id-prefix` to a prefix that it may \
                      use, or set `sink.delivery-guarantee` to `at-least-once`",
-                )
-            }
+            ),
             // The next attempt finds out whether it timed out, or another process has taken over.
             (
                 Some(

@@ -154,7 +154,8 @@ impl Progress {
     fn records(&self, owner: Option<&Owner>) -> Result<Records> {
         let (consumer, monitor) = (self.cluster.consumer(), self.cluster.monitor());
         let mut start = TopicPartitionList::new();
-        let assigned = start.add_partition_offset(&self.topic, 0, Offset::Beginning).and_then(|()| consumer.assign(&start));
+        let assigned =
+            start.add_partition_offset(&self.topic, 0, Offset::Beginning).and_then(|()| consumer.assign(&start));
         assigned.map_err(|error| monitor.explain(&error))?;
         let (mut records, mut advanced) = (Records::new(), Instant::now());
         while !owner.is_some_and(|owner| owner.is_last_in(&records)) {

@@ -181,7 +181,7 @@ impl KafkaWriter {
         let partitions: HashMap<_, _> = topics.iter().map(|it| (it.as_str(), producer.partitions(it))).collect();
         let (mail, mut place) = (&*mail, outlet.placing.placer(batch, turn));
         let record = |index: usize| {
-let letter = &mail.letters[index];
+            let letter = &mail.letters[index];
             let topic = outlet.topic.of(batch, letter.row);
             Record {
                 topic,

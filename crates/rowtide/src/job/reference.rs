@@ -10,8 +10,8 @@ use rowtide_core::{Column, DataType, Table, TableId};
 use rowtide_datagen::Datagen;
 use rowtide_filesystem::FileSource;
 use rowtide_jdbc::Jdbc;
-use rowtide_kafka::config::{Config, Connector};
 use rowtide_kafka::KafkaSink;
+use rowtide_kafka::config::{Config, Connector};
 use rowtide_mysql_sink::MySql;
 use rowtide_mysql_source::MySqlSource;
 use rowtide_plan::Settings;
@@ -142,9 +142,11 @@ fn kafka_sink(page: &mut Page) {
     let about = "A pipeline's `kafka` sink: see [kafka-sinks.md](kafka-sinks.md#pipelines). It also takes Kafka's properties, `key.format`, \
         `value.format`, and the options of those formats.";
     let is_own = |name: &str| !name.starts_with("properties.");
-page.some_of("Kafka sink", about, "the kafka sink", is_own, |it| KafkaSink::pipeline(&Options::default(), it));
+    page.some_of("Kafka sink", about, "the kafka sink", is_own, |it| KafkaSink::pipeline(&Options::default(), it));
     let about = "Each name follows `debezium-json.`. All but `include-schema.enabled` may also follow `canal-json.`.";
-    page.section("A pipeline's value formats", about, "a pipeline's", |it| KafkaSink::pipeline(&Options::default(), it));
+    page.section("A pipeline's value formats", about, "a pipeline's", |it| {
+        KafkaSink::pipeline(&Options::default(), it)
+    });
 }
 
 fn local(page: &mut Page) {

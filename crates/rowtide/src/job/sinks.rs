@@ -124,7 +124,9 @@ pub fn writing(endpoint: &Endpoint, has_updates: bool, findings: &mut Findings) 
 
 fn only_inserts(endpoint: &Endpoint, others: &str) -> Error {
     Error::job("this table's format holds only inserts, and the query has updates and deletes")
-        .remedy(format!("use {others}, or read every change as an insert with `scan.read-changelog-as-append-only.enabled`"))
+        .remedy(format!(
+            "use {others}, or read every change as an insert with `scan.read-changelog-as-append-only.enabled`"
+        ))
         .at(endpoint.span.clone())
 }
 

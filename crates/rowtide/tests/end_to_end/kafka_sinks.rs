@@ -81,7 +81,8 @@ fn copy_state(job: &Job, name: &str) {
 /// The answers are those of Flink CDC 3.6.0, but for the fraction of a TIME(3), which it drops.
 fn flink_cdc_writes_the_same(format: &str) {
     let (rig, kafka) = (Rig::new(usual_source(), Target::Sqlite), Kafka::shared());
-    let (sink, evolve) = (format!("topic: {{db}}.all\nvalue.format: {format}"), "pipeline:\n  schema.change.behavior: evolve\n");
+    let (sink, evolve) =
+        (format!("topic: {{db}}.all\nvalue.format: {format}"), "pipeline:\n  schema.change.behavior: evolve\n");
     configure(&rig, kafka, "server-time-zone: UTC", &sink, evolve);
     let named = |text: &str| text.replace("kinds", &rig.db);
     for statements in [include_str!("flink/before.sql"), include_str!("flink/after.sql")] {

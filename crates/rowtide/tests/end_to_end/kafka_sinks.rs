@@ -203,13 +203,12 @@ fn a_strict_broker_that_restarts() {
     );
     rig.write_job(&rig.yaml(&rig.source.source_yaml(), "", &indented(&without_rights), ""));
     rig.assert_stops(&["authorization failed", "on the topics that start with `_rowtide_`", "at-least-once"]);
-    rig.sql("DROP TABLE other");
     configure(&rig, &kafka, "", "properties.transaction.timeout.ms: 70000", "");
     rig.assert_stops(&["the broker allows no transaction as long as"]);
     configure(&rig, &kafka, "", "", "");
     rig.assert_stops(&["there is no topic", ".bag`, and the broker does not create it"]);
 
-    kafka.create_topic(&topic(&rig, "bag"), 1, &[]);
+    ["bag", "other"].into_iter().for_each(|table| kafka.create_topic(&topic(&rig, table), 1, &[]));
     let mut run = started(&rig.job, &[]);
     run.wait_until("it has copied", |_| is_same(&rig, &kafka, "bag"));
     kafka.kill();

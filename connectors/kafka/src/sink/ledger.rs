@@ -140,7 +140,8 @@ impl Ledger {
     }
 
     fn touch(&mut self, targets: &[Target]) {
-        for (id, target) in targets.iter().filter_map(|target| self.memory.targets.get_key_value(&target.table.id)) {
+        let ids = targets.iter().filter(|target| !target.is_excerpt).map(|target| &target.table.id);
+        for (id, target) in ids.filter_map(|id| self.memory.targets.get_key_value(id)) {
             self.changed.insert(Entry::Target(id.clone()));
             self.changed.extend(target.feeds.iter().map(|feed| Entry::Feed(id.clone(), feed.source.clone())));
         }

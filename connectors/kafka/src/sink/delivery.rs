@@ -82,8 +82,8 @@ impl Delivery {
             .set("delivery.report.only.error", "true")
             .set("queue.buffering.max.kbytes", (queue_bytes >> 10).to_string())
             .set("batch.size", self.batch_bytes.load(Relaxed).to_string())
-            // A commit does not wait for this.
-            .set("linger.ms", "20")
+            // A commit does not wait for this. Were it short, librdkafka would spin: see `Producer::let_drain`.
+            .set("linger.ms", (timeout / 4).min(Duration::from_secs(2)).as_millis().to_string())
             .set("retry.backoff.ms", "10");
         Ok(config)
     }

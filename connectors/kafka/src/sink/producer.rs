@@ -25,6 +25,8 @@ const SLICE: Duration = Duration::from_millis(250);
 const PATIENCE: Duration = Duration::from_secs(60);
 /// How long a broker may take to create a topic.
 const CREATION: Duration = Duration::from_secs(15);
+/// A commit hurries so many at once.
+const FEW_MESSAGES: i32 = 4096;
 
 /// The number is what [`Producer::label`] gave for the message's table.
 pub type Record<'a> = BaseRecord<'a, [u8], [u8], usize>;
@@ -202,10 +204,22 @@ impl Producer {
                 _ => return Err(self.explain(&error)),
             }
             self.check()?;
-            // The batches that fill the queue may all be lingering.
-            block_in_place(|| self.hurry(Duration::from_millis(3)));
-            yield_now().await;
+            self.let_drain().await;
         }
+    }
+
+    /// Waits a moment for messages to leave the queue. While a batch is overdue and an earlier one of its partition is
+    /// unanswered, librdkafka's thread spins. So full batches are left to go by themselves, and are hurried only if
+    /// nothing moves, as when many partitions each have part of one.
+    async fn let_drain(&self) {
+        let queued = self.client.in_flight_count();
+        for _ in 0..12 {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+            if self.client.in_flight_count() < queued {
+                return;
+            }
+        }
+        block_in_place(|| self.hurry(Duration::from_millis(4)));
     }
 
     /// Whether the open transaction should end now, in order to end in time.
@@ -215,7 +229,11 @@ impl Producer {
 
     /// Returns once the brokers have all that was sent, and any transaction is committed.
     pub async fn commit(&mut self) -> Result<()> {
-        // Each message has a timeout, so this ends.
+        // Each message has a timeout, so these end.
+        while self.client.in_flight_count() > FEW_MESSAGES {
+            self.let_drain().await;
+            self.check()?;
+        }
         while !block_in_place(|| self.hurry(SLICE)) {
             self.check()?;
             yield_now().await;

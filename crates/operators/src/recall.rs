@@ -36,9 +36,7 @@ impl Output {
         if before == after {
             return Ok(());
         }
-        let split = |mut rest| std::iter::from_fn(move || (!<[u8]>::is_empty(rest)).then(|| read(&mut rest))).collect();
-        let (before, after): (Result<Vec<&[u8]>>, Result<Vec<&[u8]>>) = (split(before), split(after));
-        let (before, after) = (before?, after?);
+        let (before, after) = (rows_of(before)?, rows_of(after)?);
         let kinds = match (before.len(), after.len()) {
             (1, 1) => [ChangeKind::UpdateBefore, ChangeKind::UpdateAfter],
             _ => [ChangeKind::Delete, ChangeKind::Insert],
@@ -115,6 +113,10 @@ impl Recaller {
         }
         Ok(made)
     }
+}
+
+fn rows_of(mut made: &[u8]) -> Result<Vec<&[u8]>> {
+    std::iter::from_fn(|| (!made.is_empty()).then(|| read(&mut made))).collect()
 }
 
 fn older(number: u64) -> Vec<u8> {

@@ -28,6 +28,8 @@ pub async fn run(arguments: &JobArguments, run: &RunArguments, text: &Text, thre
     let job = crate::job::assemble(arguments, text, &mut findings);
     let Job { mut flows, explained, settings } = job.ok_or(Failure(findings.problems))?;
     check::show(&explained, &checked(&explained).await?, false);
+    // A flow that has been checked and never starts would keep a Kafka group from being told.
+    drop(explained);
     if flows.is_empty() {
         return Ok(());
     }

@@ -36,7 +36,7 @@ const GRACE: Duration = Duration::from_secs(5);
 
 /// Where a flow's checkpoint is saved.
 pub enum Keeper {
-    Store(Store),
+    Store(Box<Store>),
     /// With the state of the query that the flow feeds.
     Junction(Port),
 }

@@ -31,7 +31,7 @@ pub async fn run(
 ) -> Result<(), Failure> {
     let store = Store::open(&flow.state_folder)?;
     let (checkpoint, fresh) = check::saved_state(store.load().await, flow.fresh)?;
-    let mut context = Context::new(flow.clone(), Keeper::Store(store), checkpoint, fresh);
+    let mut context = Context::new(flow.clone(), Keeper::Store(store.into()), checkpoint, fresh);
     let setup = Setup {
         until_caught_up: options.until_caught_up,
         workers: options.workers,

@@ -21,7 +21,8 @@ impl Connectors for Known {
         ask(endpoint, async |findings| {
             Some(match endpoint.connector.value.as_str() {
                 "mysql" => {
-                    let (options, selection) = mysql(endpoint, None, findings)?;
+                    let (mut options, selection) = mysql(endpoint, None, findings)?;
+                    options.settings.retain(|setting| !setting.name.to_lowercase().starts_with("lookup."));
                     MySqlSource::new(&options, Some(vec![selection]), Fidelity::Database, findings)?.tables().await
                 }
                 _ => {

@@ -15,6 +15,7 @@ use super::Job;
 use super::intake::{Intake, Sources};
 use super::known::Known;
 use super::sinks::{self, Writing};
+use super::sources;
 use crate::arguments::JobArguments;
 
 /// Each has threads, connections and memory of its own.
@@ -59,7 +60,9 @@ struct Bundles<'a> {
 
 impl Bundles<'_> {
     fn add(&mut self, path: Path, findings: &mut Findings) -> Option<()> {
-        let Path { source, stateful, sink, mut work, whole_database, is_select, span } = path;
+        let Path { mut source, mut stateful, sink, mut work, whole_database, is_select, span } = path;
+        let inputs = stateful.iter_mut().flat_map(|stateful| &mut stateful.inputs).map(|(table, _)| table);
+        inputs.chain([&mut source]).filter(|_| is_select).for_each(sources::leave_no_trace);
         let intake = match stateful {
             Some(stateful) => Intake::query(*stateful, &sink, self.settings, findings),
             None => Intake::table(&source, whole_database.as_ref(), self.settings, findings),

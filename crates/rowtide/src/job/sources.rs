@@ -102,6 +102,14 @@ pub fn reading(
     Some(Reading { reader: Reader::Ready(source), signature, changes })
 }
 
+/// Keeps a look at a table from moving the place where other jobs would start.
+pub fn leave_no_trace(table: &mut Endpoint) {
+    if Connector::named(&table.connector.value).is_some() {
+        let prefix = if table.options.get("connector.topic").is_some() { "connector." } else { "" };
+        table.options.set(Setting::implied(&format!("{prefix}properties.commit.offsets.on.checkpoint"), "false", None));
+    }
+}
+
 /// The options of the server, and the tables.
 pub fn mysql(
     endpoint: &Endpoint,

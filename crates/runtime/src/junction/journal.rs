@@ -205,8 +205,7 @@ impl Journal {
         if whole {
             (self.manifest.state.start, self.changes) = (self.manifest.state.end, 0);
         }
-        let mut segments = state.segments(whole);
-        while let Some(bytes) = segments.next() {
+        for bytes in state.segments(whole) {
             self.changes += if whole { 0 } else { bytes.len().max(SEGMENT_OVERHEAD) };
             store.write(&segment(self.manifest.state.end), bytes).await?;
             self.manifest.state.end += 1;

@@ -93,7 +93,9 @@ fn rows_of_an_uncommitted_chunk_do_not_linger() {
     rig.sql("CREATE TABLE first (id INT PRIMARY KEY)");
     rig.job.catch_up();
     target.run("ALTER TABLE rowtide._rowtide_chunks ADD CONSTRAINT none CHECK (false) NOT VALID");
-    rig.sql("CREATE TABLE t (id INT PRIMARY KEY, v INT); INSERT INTO t VALUES (1, 1), (2, 2), (3, 3)");
+    rig.sql(
+        "DROP TABLE first; CREATE TABLE t (id INT PRIMARY KEY, v INT); INSERT INTO t VALUES (1, 1), (2, 2), (3, 3)",
+    );
     rig.job.spawn(&["run", Job::FILE, "--until-caught-up", "--fresh"]).expect_exit(1);
     rig.assert_same("t");
 

@@ -15,6 +15,8 @@ pub struct Circuit {
     pub inputs: Vec<(TableId, usize)>,
     pub output: Arc<Table>,
     pub has_updates: bool,
+    /// A row of the output replaces any with its key in the target.
+    pub is_keyed: bool,
     /// The same for circuits whose state means the same, and empty for those with none.
     pub recipe: String,
     pub ttl: Option<Duration>,

@@ -15,7 +15,8 @@ use crate::strand::{Origin, Strand};
 use crate::{Dimension, Endpoint, Stateful, steps};
 
 /// The name that the circuit's own rows have, as a connector.
-pub const CONNECTOR: &str = "query";
+const CONNECTOR: &str = "query";
+const UPSERTS: &str = "upsert-kafka";
 
 impl Session<'_> {
     fn changes_of(&self, source: &Endpoint, scan: &Scan) -> Changes {
@@ -28,13 +29,16 @@ impl Session<'_> {
         }
     }
 
-    pub fn needs_circuit(&self, rows: &Relation) -> bool {
-        rows.strands.iter().any(|strand| match &strand.origin {
-            Origin::Groups(_) => true,
-            Origin::Table(source, scan) => {
-                self.changes_of(source, scan) == Changes::Upserts || strand.steps.iter().any(steps::is_lookup)
-            }
-        })
+    pub fn needs_circuit(&self, rows: &Relation, sink: &Endpoint) -> bool {
+        // Of two rows with one key, the first to leave would take the other along.
+        let shares_keys = sink.connector.value == UPSERTS && !rows.is_unique_by(&sink.table.key);
+        (shares_keys && self.has_updates(&rows.strands))
+            || rows.strands.iter().any(|strand| match &strand.origin {
+                Origin::Groups(_) => true,
+                Origin::Table(source, scan) => {
+                    self.changes_of(source, scan) == Changes::Upserts || strand.steps.iter().any(steps::is_lookup)
+                }
+            })
     }
 
     /// Whether the rows of a circuit may be updated or deleted.
@@ -43,6 +47,16 @@ impl Session<'_> {
             Origin::Table(source, scan) => self.changes_of(source, scan) != Changes::Inserts,
             Origin::Groups(_) if self.settings.batch => false,
             Origin::Groups(groups) => !groups.aggregation.calls.is_empty() || self.has_updates(&groups.input),
+        })
+    }
+
+    /// Whether no row ever lets go of its `key`, so that the last one that is written is the latest.
+    fn only_overwrites(&self, rows: &Relation, key: &[usize]) -> bool {
+        rows.strands.iter().all(|Strand { origin, identity, steps, traces, .. }| {
+            let is_fixed = |trace: &Trace| !trace.is_volatile && trace.reads.iter().all(|it| identity.contains(it));
+            matches!(origin, Origin::Groups(groups) if !self.has_updates(&groups.input))
+                && steps.iter().all(|step| matches!(step, Step::Project(_)))
+                && key.iter().all(|&column| is_fixed(&traces[column]))
         })
     }
 
@@ -71,8 +85,12 @@ impl Session<'_> {
                 return Err(error.remedy("give the table a PRIMARY KEY, or remove that setting").at(sink.span.clone()));
             }
         }
-        let is_kept = key.is_empty() || !(sink.is_database() || sink.connector.value == "upsert-kafka");
-        Ok(if is_kept || rows.is_unique_by(&key) { rows } else { rows.latest_by(&key) })
+        let is_kept = key.is_empty() || !(sink.is_database() || sink.connector.value == UPSERTS);
+        Ok(if is_kept || rows.is_unique_by(&key) || self.only_overwrites(&rows, &key) {
+            rows
+        } else {
+            rows.latest_by(&key)
+        })
     }
 
     /// Returns the circuit, and its output as a table to read.
@@ -96,12 +114,13 @@ impl Session<'_> {
         let Builder { nodes, inputs, dimensions, .. } = builder;
 
         let column = |(at, ty): (usize, &DataType)| Column::new(at.to_string(), ty.clone(), true);
-        let key = if has_updates { sink.table.key.clone() } else { Vec::new() };
+
         let id = TableId::unqualified(format!("{CONNECTOR} {recipe:.8}"));
         let mut circuit = Circuit {
             nodes,
             inputs: inputs.iter().map(|(_, query, node)| (query.target.id.clone(), *node)).collect(),
-            output: Arc::new(Table::new(id, types.iter().enumerate().map(column).collect(), key)),
+            output: Arc::new(Table::new(id, types.iter().enumerate().map(column).collect(), Vec::new())),
+            is_keyed: !sink.table.key.is_empty(),
             has_updates,
             recipe: String::new(),
             ttl: self.settings.state_ttl,

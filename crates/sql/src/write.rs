@@ -122,7 +122,7 @@ impl Session<'_> {
 
     fn paths(&self, mut rows: Relation, mut sink: Endpoint, span: &Span) -> Result<Vec<Path>> {
         let mut stateful = None;
-        if self.needs_circuit(&rows) {
+        if self.needs_circuit(&rows, &sink) {
             let (circuit, output) = self.circuit(rows, &mut sink)?;
             (stateful, rows) = (Some(Box::new(circuit)), output);
         }

@@ -48,7 +48,14 @@ fn pack((key, value): Entry<'_>, out: &mut Vec<u8>) {
 
 #[inline]
 fn unpack<'a>(bytes: &mut &'a [u8]) -> Result<Entry<'a>> {
-    let (key, value): (usize, usize) = read(bytes)?;
+    let (key, value): (usize, usize) = match **bytes {
+        // Every search comes by here a dozen times, and most lengths are one byte.
+        [key @ ..0x80, value @ ..0x80, ref rest @ ..] => {
+            *bytes = rest;
+            (key.into(), value.into())
+        }
+        _ => read(bytes)?,
+    };
     let mut take = |length| bytes.split_off(..length).ok_or_else(codec::damaged);
     Ok((take(key)?, value.checked_sub(1).map(take).transpose()?))
 }

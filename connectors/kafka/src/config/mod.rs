@@ -133,6 +133,7 @@ impl Topics {
             Self::Named(names) => names.iter().any(|name| name == topic),
             Self::Pattern(pattern, _) => {
                 !["__consumer_offsets", "__transaction_state", "__share_group_state"].contains(&topic)
+                    && !topic.starts_with(rowtide_core::sink::OWN_TABLE_PREFIX)
                     && pattern.is_match(topic).unwrap_or(false)
             }
         }

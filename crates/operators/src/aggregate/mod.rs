@@ -8,15 +8,16 @@ mod accumulator;
 mod numbers;
 mod picks;
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int32Array, UInt32Array, new_null_array};
 use arrow_row::RowConverter;
-use indexmap::IndexMap;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 use rowtide_core::{ChangeKind, DataType, Result, key};
 use rowtide_plan::Aggregation;
 use rowtide_state::{Keyed, read, write};
-use smallvec::SmallVec;
 
 use self::accumulator::{Accumulator, Change};
 use crate::rows::{Rows, take_all};
@@ -28,20 +29,34 @@ const GROUPS_IN_A_BATCH: usize = 4096;
 pub struct Aggregator {
     plan: Arc<Aggregation>,
     converter: RowConverter,
-    /// Those touched since the last release. Their places are their slots.
-    groups: IndexMap<SmallVec<[u8; 20]>, Group, foldhash::fast::RandomState>,
+    /// Those touched since the last release.
+    groups: HashTable<Group>,
+    /// Their keys, one after another.
+    keys: Vec<u8>,
+    hasher: RandomState,
     accumulators: Vec<Box<dyn Accumulator>>,
     /// The size of the keys in `groups`, and of what was read for them.
     read_bytes: usize,
     clock: u64,
-    /// During a release, the slots that are still to come, from the last to the next.
-    leaving: Option<Vec<u32>>,
+    /// During a release, the groups that are still to come, from the last to the next.
+    leaving: Option<Vec<Group>>,
 }
 
+#[derive(Clone)]
 struct Group {
+    key_start: usize,
+    key_length: u32,
+    slot: u32,
     rows: i64,
     /// Groups leave in the order of their last changes, so that the newest wins a key that several share.
     changed_at: u64,
+}
+
+impl Group {
+    #[inline]
+    fn key<'a>(&self, keys: &'a [u8]) -> &'a [u8] {
+        &keys[self.key_start..][..self.key_length as usize]
+    }
 }
 
 impl Aggregator {
@@ -49,7 +64,9 @@ impl Aggregator {
         Ok(Self {
             converter: key::converter(plan.group_types().iter().map(DataType::arrow))?,
             accumulators: (0..plan.calls.len()).map(|call| accumulator::new(&plan, call)).collect::<Result<_>>()?,
-            groups: IndexMap::default(),
+            groups: HashTable::new(),
+            keys: Vec::new(),
+            hasher: RandomState::default(),
             read_bytes: 0,
             clock: 0,
             leaving: None,
@@ -58,7 +75,7 @@ impl Aggregator {
     }
 
     pub fn held_bytes(&self) -> usize {
-        self.read_bytes + self.groups.len() * (64 + 32 * self.accumulators.len())
+        self.read_bytes + self.groups.len() * (3 * size_of::<Group>() + 64 * self.accumulators.len())
     }
 
     /// The keys of some rows in one grouping set.
@@ -76,16 +93,13 @@ impl Aggregator {
         for set in 0..self.plan.sets.len() {
             let (keys, mut changes) = (self.keys(set, &rows.columns, rows.len())?, Vec::with_capacity(rows.len()));
             for (row, (key, kind)) in keys.iter().zip(rows.changes.kinds()).enumerate() {
-                let slot = match self.groups.get_index_of(key.data()) {
-                    Some(slot) => slot,
-                    None => self.admit(key.data(), state, now)?,
-                };
-                let (group, sign) = (&mut self.groups[slot], if kind.adds() { 1 } else { -1 });
+                self.clock += 1;
+                let (clock, sign) = (self.clock, if kind.adds() { 1 } else { -1 });
+                let group = self.group(key.data(), state, now)?;
                 // As in Flink, a row that came before the job did is not taken from an empty group.
                 if group.rows + sign >= 0 {
-                    self.clock += 1;
-                    *group = Group { rows: group.rows + sign, changed_at: self.clock };
-                    changes.push(Change { row: row as u32, slot: slot as u32, sign: sign as i8 });
+                    (group.rows, group.changed_at) = (group.rows + sign, clock);
+                    changes.push(Change { row: row as u32, slot: group.slot, sign: sign as i8 });
                 }
             }
             self.accumulators.iter_mut().try_for_each(|call| call.take(&rows.columns, &changes, &keys, state))?;
@@ -98,43 +112,50 @@ impl Aggregator {
         for set in 0..self.plan.sets.len() {
             if !self.plan.sets[set].contains(&true) {
                 let keys = self.keys(set, &[], 1)?;
-                let slot = self.groups.get_index_of(keys.row(0).data());
-                let slot = slot.map_or_else(|| self.admit(keys.row(0).data(), state, now), Ok)?;
-                self.groups[slot].rows += 1;
+                self.group(keys.row(0).data(), state, now)?.rows += 1;
             }
         }
         Ok(())
     }
 
-    #[cold]
-    fn admit(&mut self, key: &[u8], state: &mut Keyed, now: i64) -> Result<usize> {
+    #[inline]
+    fn group(&mut self, key: &[u8], state: &mut Keyed, now: i64) -> Result<&mut Group> {
+        let Self { groups, keys, hasher, accumulators, read_bytes, .. } = self;
+        let (hash, slot) = (hasher.hash_one(key), groups.len() as u32);
+        let groups = match groups.find_entry(hash, |group| group.key(keys) == key) {
+            Ok(known) => return Ok(known.into_mut()),
+            Err(absent) => absent.into_table(),
+        };
         state.touch(key, now);
         let saved = state.get(key, TOTALS);
-        self.read_bytes += key.len() + saved.map_or(0, <[u8]>::len);
-        let rows = load(&mut self.accumulators, saved)?;
-        Ok(self.groups.insert_full(key.into(), Group { rows, changed_at: 0 }).0)
+        *read_bytes += key.len() + saved.map_or(0, <[u8]>::len);
+        let rows = load(accumulators, saved)?;
+        let group = Group { key_start: keys.len(), key_length: key.len() as u32, slot, rows, changed_at: 0 };
+        keys.extend_from_slice(key);
+        Ok(groups.insert_unique(hash, group, |group| hasher.hash_one(group.key(keys))).into_mut())
     }
 
     /// The next changes of a release.
     pub fn next(&mut self, state: &mut Keyed) -> Result<Option<Rows>> {
         let leaving = self.leaving.get_or_insert_with(|| {
-            let mut slots: Vec<_> = (0..self.groups.len() as u32).collect();
-            slots.sort_by_cached_key(|&slot| std::cmp::Reverse(self.groups[slot as usize].changed_at));
-            slots
+            let mut groups: Vec<_> = self.groups.iter().cloned().collect();
+            groups.sort_unstable_by_key(|group| std::cmp::Reverse(group.changed_at));
+            groups
         });
         if leaving.is_empty() {
             (self.leaving, self.read_bytes) = (None, 0);
             self.groups.clear();
+            self.keys.clear();
             self.accumulators.iter_mut().for_each(|call| call.truncate(0));
             return Ok(None);
         }
-        let slots = leaving.split_off(leaving.len().saturating_sub(GROUPS_IN_A_BATCH));
+        let groups = leaving.split_off(leaving.len().saturating_sub(GROUPS_IN_A_BATCH));
 
         // What each group was gets a slot past those in use, so that both images come from the same code.
         let (mut images, mut kinds, mut keys) = (Vec::new(), Vec::new(), Vec::new());
         let (mut spare, mut totals) = (self.groups.len() as u32, Vec::new());
-        for slot in slots.into_iter().rev() {
-            let Some((key, group)) = self.groups.get_index(slot as usize) else { continue };
+        for group in groups.iter().rev() {
+            let (key, slot) = (group.key(&self.keys), group.slot);
             let (before, is_there) = (state.get(key, TOTALS), group.rows > 0);
             if before.is_some() {
                 load(&mut self.accumulators, before)?;
@@ -152,7 +173,7 @@ impl Aggregator {
             } else {
                 state.clear(key);
             }
-            keys.resize(images.len(), &key[..]);
+            keys.resize(images.len(), key);
         }
         let mut results = Vec::new();
         for call in &mut self.accumulators {

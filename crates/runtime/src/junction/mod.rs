@@ -97,7 +97,7 @@ impl Junction {
         Survey {
             server: inputs.first().map(|survey| survey.server.clone()).unwrap_or_default(),
             tables: vec![self.circuit.output.clone()],
-            copies: self.mirrors(inputs) || (self.circuit.has_updates && self.circuit.output.key.is_empty()),
+            copies: self.mirrors(inputs) || (self.circuit.has_updates && !self.circuit.is_keyed),
         }
     }
 }

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use rowtide_core::change::Cascade;
 use rowtide_core::progress::Position;
 use rowtide_core::sink::{Claim, Identity, Mark, Marker, Phase, Session, Writer, fenced};
-use rowtide_core::{Batch, ChangeKind, Error, Result, Table, TableId};
+use rowtide_core::{Batch, ChangeKind, Error, Result, Table, TableId, temporal};
 use tokio::sync::Mutex;
 use tokio::task::block_in_place;
 
@@ -180,6 +180,8 @@ impl KafkaWriter {
         })?;
         let partitions: HashMap<_, _> = topics.iter().map(|it| (it.as_str(), producer.partitions(it))).collect();
         let (mail, mut place) = (&*mail, outlet.placing.placer(batch, turn));
+        // librdkafka would read the clock for each.
+        let now = temporal::now_millis();
         let record = |index: usize| {
             let letter = &mail.letters[index];
             let topic = outlet.topic.of(batch, letter.row);
@@ -188,7 +190,7 @@ impl KafkaWriter {
                 partition: place(letter.row, &|| partitions[topic]),
                 key: mail.key(letter),
                 payload: mail.value(letter),
-                timestamp: outlet.time(batch, letter.row).unwrap_or_default(),
+                timestamp: outlet.time(batch, letter.row).unwrap_or_default().or(Some(now)),
                 headers: outlet.headers(batch, letter.row),
                 delivery_opaque: label,
             }

@@ -25,6 +25,7 @@ use crate::rows::{Rows, take_all};
 /// The name of the entry with a group's count of rows, and what each call keeps.
 const TOTALS: &[u8] = &[0];
 const GROUPS_IN_A_BATCH: usize = 4096;
+const FETCHED_AHEAD: usize = 64;
 
 pub struct Aggregator {
     plan: Arc<Aggregation>,
@@ -37,7 +38,8 @@ pub struct Aggregator {
     accumulators: Vec<Box<dyn Accumulator>>,
     /// The size of the keys in `groups`, and of what was read for them.
     read_bytes: usize,
-    clock: u64,
+    /// Counts changes since the last release.
+    clock: u32,
     /// During a release, the groups that are still to come, from the last to the next.
     leaving: Option<Vec<Group>>,
 }
@@ -49,7 +51,8 @@ struct Group {
     slot: u32,
     rows: i64,
     /// Groups leave in the order of their last changes, so that the newest wins a key that several share.
-    changed_at: u64,
+    changed_at: u32,
+    is_saved: bool,
 }
 
 impl Group {
@@ -92,10 +95,14 @@ impl Aggregator {
     pub fn take(&mut self, rows: &Rows, state: &mut Keyed, now: i64) -> Result<()> {
         for set in 0..self.plan.sets.len() {
             let (keys, mut changes) = (self.keys(set, &rows.columns, rows.len())?, Vec::with_capacity(rows.len()));
+            let hashes: Vec<_> = keys.iter().map(|key| self.hasher.hash_one(key.data())).collect();
             for (row, (key, kind)) in keys.iter().zip(rows.changes.kinds()).enumerate() {
-                self.clock += 1;
+                if row.is_multiple_of(FETCHED_AHEAD) {
+                    hashes[row..].iter().take(FETCHED_AHEAD).for_each(|&hash| self.fetch(hash));
+                }
+                self.clock = self.clock.saturating_add(1);
                 let (clock, sign) = (self.clock, if kind.adds() { 1 } else { -1 });
-                let group = self.group(key.data(), state, now)?;
+                let group = self.group(key.data(), hashes[row], state, now)?;
                 // As in Flink, a row that came before the job did is not taken from an empty group.
                 if group.rows + sign >= 0 {
                     (group.rows, group.changed_at) = (group.rows + sign, clock);
@@ -112,16 +119,24 @@ impl Aggregator {
         for set in 0..self.plan.sets.len() {
             if !self.plan.sets[set].contains(&true) {
                 let keys = self.keys(set, &[], 1)?;
-                self.group(keys.row(0).data(), state, now)?.rows += 1;
+                let key = keys.row(0).data();
+                self.group(key, self.hasher.hash_one(key), state, now)?.rows += 1;
             }
         }
         Ok(())
     }
 
+    /// Brings a group into the processor's cache. With nothing that waits for the answer, many loads overlap.
     #[inline]
-    fn group(&mut self, key: &[u8], state: &mut Keyed, now: i64) -> Result<&mut Group> {
+    fn fetch(&self, hash: u64) {
+        let key = self.groups.find(hash, |_| true).map(|group| group.key(&self.keys));
+        std::hint::black_box(key.map(|key| (key.first().copied(), key.last().copied())));
+    }
+
+    #[inline]
+    fn group(&mut self, key: &[u8], hash: u64, state: &mut Keyed, now: i64) -> Result<&mut Group> {
         let Self { groups, keys, hasher, accumulators, read_bytes, .. } = self;
-        let (hash, slot) = (hasher.hash_one(key), groups.len() as u32);
+        let slot = groups.len() as u32;
         let groups = match groups.find_entry(hash, |group| group.key(keys) == key) {
             Ok(known) => return Ok(known.into_mut()),
             Err(absent) => absent.into_table(),
@@ -130,7 +145,14 @@ impl Aggregator {
         let saved = state.get(key, TOTALS);
         *read_bytes += key.len() + saved.map_or(0, <[u8]>::len);
         let rows = load(accumulators, saved)?;
-        let group = Group { key_start: keys.len(), key_length: key.len() as u32, slot, rows, changed_at: 0 };
+        let group = Group {
+            key_start: keys.len(),
+            key_length: key.len() as u32,
+            slot,
+            rows,
+            changed_at: 0,
+            is_saved: saved.is_some(),
+        };
         keys.extend_from_slice(key);
         Ok(groups.insert_unique(hash, group, |group| hasher.hash_one(group.key(keys))).into_mut())
     }
@@ -143,7 +165,7 @@ impl Aggregator {
             groups
         });
         if leaving.is_empty() {
-            (self.leaving, self.read_bytes) = (None, 0);
+            (self.leaving, self.read_bytes, self.clock) = (None, 0, 0);
             self.groups.clear();
             self.keys.clear();
             self.accumulators.iter_mut().for_each(|call| call.truncate(0));
@@ -156,7 +178,7 @@ impl Aggregator {
         let (mut spare, mut totals) = (self.groups.len() as u32, Vec::new());
         for group in groups.iter().rev() {
             let (key, slot) = (group.key(&self.keys), group.slot);
-            let (before, is_there) = (state.get(key, TOTALS), group.rows > 0);
+            let (before, is_there) = (group.is_saved.then(|| state.get(key, TOTALS)).flatten(), group.rows > 0);
             if before.is_some() {
                 load(&mut self.accumulators, before)?;
                 images.push(spare);

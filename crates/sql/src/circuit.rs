@@ -19,12 +19,10 @@ const CONNECTOR: &str = "query";
 const UPSERTS: &str = "upsert-kafka";
 
 impl Session<'_> {
-    fn changes_of(&self, source: &Endpoint, scan: &Scan) -> Changes {
+    pub fn changes_of(&self, source: &Endpoint, scan: &Scan) -> Changes {
         match self.connectors.changes(source) {
             _ if scan.appends => Changes::Inserts,
-            Changes::Exact if self.settings.changes_repeat && !source.is_mysql() && !source.table.key.is_empty() => {
-                Changes::Upserts
-            }
+            Changes::Exact if self.settings.changes_repeat && !source.is_mysql() => Changes::Upserts,
             changes => changes,
         }
     }

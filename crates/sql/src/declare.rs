@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rowtide_core::error::unknown;
 use rowtide_core::options::{self, Options};
+use rowtide_core::source::Changes;
 use rowtide_core::table::{METADATA_PREFIX, same_name};
 use rowtide_core::{Column, DataType, Error, Result, Table, TableId};
 use rowtide_expr::common_type;
@@ -151,6 +152,10 @@ impl Session<'_> {
             endpoint.options.get("server-time-zone").and_then(|zone| options::java::time_zone(zone.value.trim()).ok());
         let scan =
             Scan { fields, appends: appends.transpose()?.unwrap_or(false), context: self.context.clone(), server_zone };
+        if self.changes_of(&endpoint, &scan) == Changes::Upserts && endpoint.table.key.is_empty() {
+            let error = Error::job("without a key, a change that comes twice cannot be told from two changes");
+            return Err(error.remedy("give the table a PRIMARY KEY").at(endpoint.span));
+        }
         let relation = Relation::scan(endpoint, scan, names);
         let mut stored = 0..;
         let value = |ColumnDef { name, kind, .. }: &ColumnDef| {
